@@ -1,0 +1,1 @@
+"""Stellar as an indexer meets it: positions, values and the RPC."""

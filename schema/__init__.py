@@ -1,0 +1,1 @@
+"""Postgres itself: migrations, connections, leases, signals and the embedded server."""

@@ -1,0 +1,1 @@
+"""Entry points: the only place that reads the environment and wires the rest."""
