@@ -1,0 +1,34 @@
+"""Where clusters and downloaded programs are kept. Root keeps them outside its home, which the server cannot enter."""
+
+import os
+import stat
+from pathlib import Path
+
+import platformdirs
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def default_folder(name: str = "data") -> Path:
+    return (Path("/var/lib/ledgerfold") if is_root() else platformdirs.user_data_path("ledgerfold")) / name
+
+
+def cache_folder() -> Path:
+    return Path("/var/cache/ledgerfold") if is_root() else platformdirs.user_cache_path("ledgerfold")
+
+
+def make_folder(folder: Path) -> None:
+    """Create a folder and its missing parents. Root lets the server's account pass through those that it creates."""
+    if folder.is_dir():
+        return
+    make_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    allow_passage(folder)
+
+
+def allow_passage(folder: Path) -> None:
+    """As root, let other accounts pass through a folder without listing it."""
+    if is_root():
+        folder.chmod(folder.stat().st_mode | stat.S_IXGRP | stat.S_IXOTH)
