@@ -24,8 +24,8 @@ def make_folder(folder: Path) -> None:
     if folder.is_dir():
         return
     make_folder(folder.parent)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    allow_passage(folder)
+    folder.mkdir(mode=0o711 if is_root() else 0o700, exist_ok=True)
+    allow_passage(folder)  # Whatever the umask.
 
 
 def allow_passage(folder: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextmanager
 def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
-    """Wait for the lock and yield its descriptor. A child that inherits the descriptor keeps the lock after we leave."""
+    """Wait for the lock and yield its descriptor. A child that inherits it keeps the lock after we leave."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         fcntl.flock(descriptor, mode)

@@ -15,7 +15,7 @@ from ledgerfold.schema.embedded.locks import locked
 from ledgerfold.schema.errors import LedgerfoldError
 
 OLDEST_MAJOR = 15
-DOWNLOADED_MAJOR = 17
+DOWNLOADED_MAJOR = 18
 PACKAGED_FOLDERS = (
     "/usr/lib/postgresql/*/bin",  # Debian and Ubuntu
     "/usr/pgsql-*/bin",  # Red Hat

@@ -8,7 +8,7 @@ import fcntl
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ledgerfold.schema.embedded.cluster import Cluster
@@ -54,7 +54,8 @@ def temporary_postgres() -> Iterator[str]:
 
 
 def _stop_if_unused(cluster: Cluster) -> None:
-    with locked(cluster.folder / "turn.lock"):
+    # A server whose folder was deleted under it notices, and stops by itself.
+    with suppress(FileNotFoundError), locked(cluster.folder / "turn.lock"):
         if not is_held(cluster.folder / "users.lock"):
             cluster.stop()
 

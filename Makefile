@@ -1,0 +1,66 @@
+PYTHON ?= python3
+SOURCE := api indexer readmodel schema scripts
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Strict mode links each source file into a tree that mypy and import-linter can read as `ledgerfold`.
+EDITABLE := --no-build-isolation --config-settings editable_mode=strict --editable
+
+.PHONY: help demo run reindex test lint format bench clean FORCE
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s  %s\n", $$1, $$2 }' Makefile
+	@echo 'Pass arguments with ARGS, as in: make test ARGS="-k embedded"'
+
+# `exec` leaves no shell between make and the command, so a signal to make reaches it.
+demo: .venv/.linked ## Index a simulated chain, with no set-up
+	@exec $(BIN)/ledgerfold demo $(ARGS)
+
+run: .venv/.linked ## Run the worker and the API
+	@exec $(BIN)/ledgerfold run $(ARGS)
+
+reindex: .venv/.linked ## Rebuild the read models from the log
+	@exec $(BIN)/ledgerfold reindex $(ARGS)
+
+test: .venv/.dev ## Run the tests, on a real PostgreSQL
+	@exec $(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/.dev ## Run the benchmarks
+	@exec $(BIN)/python -m tests.bench $(ARGS)
+
+clean: ## Remove the environment and caches; indexed data stays
+	rm -rf .venv build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	find $(SOURCE) tests -name __pycache__ -prune -exec rm -rf {} +
+
+.venv/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Ledgerfold needs Python 3.11 or later, and \`$(PYTHON) -V\` says: $$($(PYTHON) -V 2>&1)" >&2; \
+		echo "Name a newer one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	@touch $@
+
+# Rewritten only when a source file is added, renamed or removed, which is when the links go stale.
+.venv/.files: .venv/.created FORCE
+	@find $(SOURCE) -name __pycache__ -prune -o -type f ! -name '.*' -print | LC_ALL=C sort > $@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+.venv/.linked: .venv/.files pyproject.toml constraints.txt
+	@echo "Installing Ledgerfold into .venv"
+	@$(INSTALL) setuptools
+	@$(INSTALL) $(EDITABLE) '.[embedded]'
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | .venv/.linked
+	@echo "Installing the development tools into .venv"
+	@$(INSTALL) $(EDITABLE) '.[embedded,dev]'
+	@touch $@
