@@ -45,10 +45,10 @@ def _machine_folders() -> Iterator[Path]:
 def _major_version(folder: Path, account: Account) -> int:
     """Zero where the account can run no server: a folder of client programs, or one inside root's home."""
     try:
-        outputs = [account.run(folder / program, "--version").stdout for program in ("initdb", "postgres")]
+        output = account.run(folder / "postgres", "--version").stdout
     except OSError:
         return 0
-    version = re.search(r"\(PostgreSQL\) (\d+)", outputs[-1])
+    version = re.search(r"\(PostgreSQL\) (\d+)", output)
     return int(version[1]) if version else 0
 
 

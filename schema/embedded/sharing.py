@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ledgerfold.schema.embedded.cluster import Cluster
-from ledgerfold.schema.embedded.folders import allow_passage, default_folder, make_folder
+from ledgerfold.schema.embedded.folders import claim_if_empty, default_folder, make_folder
 from ledgerfold.schema.embedded.locks import is_held, locked
 from ledgerfold.schema.errors import LedgerfoldError
 
@@ -25,8 +25,7 @@ def embedded_postgres(folder: Path) -> Iterator[str]:
     with ExitStack() as stack:
         with _explaining(folder):
             make_folder(folder)
-            if folder != Path.home().resolve() and not any(folder.iterdir()):
-                allow_passage(folder)  # An empty folder was made for us, perhaps by `mktemp -d`.
+            claim_if_empty(folder)
             user = stack.enter_context(locked(folder / "users.lock", fcntl.LOCK_SH))
             stack.callback(_stop_if_unused, cluster)
             stack.callback(fcntl.flock, user, fcntl.LOCK_UN)  # Closing alone would leave it to our forked children.
@@ -46,7 +45,7 @@ def temporary_postgres() -> Iterator[str]:
             stack.callback(_sweep, parent)
             with locked(parent / "sweep.lock"):
                 folder = Path(tempfile.mkdtemp(dir=parent, prefix="db-"))
-                allow_passage(folder)
+                claim_if_empty(folder)
                 owner = stack.enter_context(locked(folder / "users.lock", fcntl.LOCK_SH))
                 stack.callback(fcntl.flock, owner, fcntl.LOCK_UN)
         with embedded_postgres(folder) as conninfo:

@@ -250,8 +250,10 @@ def test_file_in_place_of_the_folder_is_refused(folder):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root runs the server under another account")
-def test_root_refuses_a_folder_inside_a_private_one_and_does_not_widen_it(folder):
+@pytest.mark.parametrize("name", [".", "data"])
+def test_root_refuses_a_private_home_and_does_not_widen_it(folder, name, monkeypatch):
     folder.chmod(0o700)
-    with pytest.raises(LedgerfoldError, match="cannot enter"), embedded_postgres(folder / "data"):
+    monkeypatch.setenv("HOME", str(folder))
+    with pytest.raises(LedgerfoldError, match="cannot enter"), embedded_postgres(folder / name):
         pass
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
