@@ -5,11 +5,28 @@ It loads stellar-sdk, which is slow: a command should import it only when it is 
 """
 
 from ledgerfold.indexer.simulator import xdr
+from ledgerfold.indexer.simulator.activity import TokenActivity
 from ledgerfold.indexer.simulator.chain import MAINNET, TESTNET, Chain
 from ledgerfold.indexer.simulator.faults import Fault
+from ledgerfold.indexer.simulator.history import TokenHistory
 from ledgerfold.indexer.simulator.ledger import Stage
 from ledgerfold.indexer.simulator.node import Node
+from ledgerfold.indexer.simulator.process import SimulatorProcess
 from ledgerfold.indexer.simulator.server import Request, Simulator
 from ledgerfold.indexer.simulator.state import ContractError
 
-__all__ = ["MAINNET", "TESTNET", "Chain", "ContractError", "Fault", "Node", "Request", "Simulator", "Stage", "xdr"]
+__all__ = [
+    "MAINNET",
+    "TESTNET",
+    "Chain",
+    "ContractError",
+    "Fault",
+    "Node",
+    "Request",
+    "Simulator",
+    "SimulatorProcess",
+    "Stage",
+    "TokenActivity",
+    "TokenHistory",
+    "xdr",
+]

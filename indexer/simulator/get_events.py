@@ -10,7 +10,7 @@ from ledgerfold.indexer.simulator.events import Events, heading_of
 from ledgerfold.indexer.simulator.faults import too_slow
 from ledgerfold.indexer.simulator.filters import Filter
 from ledgerfold.indexer.simulator.node import View
-from ledgerfold.indexer.simulator.protocol import INVALID_PARAMS, INVALID_REQUEST, RpcError, malformed, parse
+from ledgerfold.indexer.simulator.protocol import INTERNAL, INVALID_PARAMS, INVALID_REQUEST, RpcError, malformed, parse
 from ledgerfold.indexer.stellar.position import LAST_INDEX, Position, end_of, ledger_of, position_at
 
 WINDOW = 10_000
@@ -133,6 +133,13 @@ def _reshaped(rendered: bytes, version: float, xdr_format: str) -> bytes:
         event.pop("inSuccessfulContractCall", None)
     if xdr_format == "json":
         if topics := event.pop("topic", None):
-            event["topicJson"] = [SCVal.from_xdr(topic).to_json_dict() for topic in topics]
-        event["valueJson"] = SCVal.from_xdr(event.pop("value")).to_json_dict()
+            event["topicJson"] = [_as_json(topic) for topic in topics]
+        event["valueJson"] = _as_json(event.pop("value"))
     return msgspec.json.encode(event)
+
+
+def _as_json(value: str) -> msgspec.Raw:
+    try:
+        return msgspec.Raw(SCVal.from_xdr(value).to_json())
+    except (ValueError, EOFError) as error:
+        raise RpcError(INTERNAL, f"could not parse event: {error}") from error
