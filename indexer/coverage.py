@@ -1,0 +1,123 @@
+"""What is watched, how far each contract is scanned, and so how far anyone may read."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
+from ledgerfold.schema.database import Database
+
+ALL = "all"  # in place of a contract id: the whole network
+
+
+class Span(NamedTuple):
+    """The positions in (after, through]."""
+
+    after: Position
+    through: Position
+
+    @property
+    def first_ledger(self) -> int:
+        return last_whole_ledger(self.after) + 1
+
+    @property
+    def last_ledger(self) -> int:
+        """The last whole one. Some events of the next may be inside the span too."""
+        return last_whole_ledger(self.through)
+
+
+class Stretch(Struct, frozen=True):
+    kind: Literal["scanned", "gap", "accepted_gap"]
+    span: Span
+
+
+class Watch(Struct, frozen=True):
+    id: int
+    contract: str
+    rank: int | None  # its place in the operator's list; None once dropped from it
+    projections: tuple[str, ...]
+    holds_horizon: bool
+    revision: int
+    latest_ledger: int | None
+    polled_at: datetime | None
+    error: str | None
+    stretches: tuple[Stretch, ...]  # in chain order
+
+    @property
+    def polled(self) -> bool:
+        return self.rank is not None
+
+    @property
+    def gap(self) -> Span | None:
+        """The gap that it is stopped at."""
+        return next((each.span for each in self.stretches if each.kind == "gap"), None)
+
+    @property
+    def passable(self) -> list[Span]:
+        return [each.span for each in self.stretches if each.kind != "gap"]
+
+
+class Halt(Struct, frozen=True):
+    detected_at: datetime
+    ledger: int
+    detail: str
+
+
+class Coverage(Struct, frozen=True):
+    """The log's bookkeeping at one instant."""
+
+    read_at: datetime
+    passphrase: str | None
+    epoch: int
+    rewrites: int
+    halt: Halt | None
+    watches: dict[str, Watch]  # by contract id, in the operator's order
+
+    def of(self, contract: str) -> Span | None:
+        """The unbroken span that tailing continues. A scan of the whole network counts for every contract."""
+        own, shared = (self.watches[each].passable if each in self.watches else [] for each in (contract, ALL))
+        if not (own or shared):
+            return None
+        newest = (own or shared)[-1]
+        return next(span for span in _joined(own + shared) if span.through >= newest.through)
+
+    def horizon(self, contract: str | None = None) -> Position:
+        """How far a feed of one contract, or of all that are logged, can be read with nothing missing."""
+        if contract is not None and (span := self.of(contract)):
+            return span.through
+        ends = {each: span.through if (span := self.of(each)) else ORIGIN for each in self.watches}
+        held = [ends[watch.contract] for watch in self.watches.values() if watch.holds_horizon]
+        return min(held) if held else max(ends.values(), default=ORIGIN)
+
+
+def _joined(spans: list[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in sorted(spans):
+        if joined and span.after <= joined[-1].through:
+            joined[-1] = Span(joined[-1].after, max(joined[-1].through, span.through))
+        else:
+            joined.append(span)
+    return joined
+
+
+async def read_coverage(database: Database) -> Coverage:
+    return await database.document(
+        Coverage,
+        """
+        select json_build_object(
+            'read_at', now(),
+            'passphrase', passphrase,
+            'epoch', (select coalesce(max(epoch), 0) from ledgerfold.epochs),
+            'rewrites', rewrites,
+            'halt', (select to_json(h) from ledgerfold.halts h where cleared_at is null order by id limit 1),
+            'watches', (
+                select coalesce(json_object_agg(w.contract, w order by w.rank, w.id), '{}') from (
+                    select c.id, c.address as contract, rank, projections, holds_horizon, revision, latest_ledger,
+                        polled_at, error,
+                        array(select json_build_object('kind', kind, 'span', array[after, through])
+                              from ledgerfold.coverage where contract = c.id order by after) as stretches
+                    from ledgerfold.watches join ledgerfold.contracts c on c.id = contract
+                ) w)
+        )::text from ledgerfold.network""",
+    )

@@ -1,0 +1,112 @@
+"""Appending pages to the log, and reading a contract's events back for a fold."""
+
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+from psycopg.errors import UniqueViolation
+
+from ledgerfold.indexer import stored, watchlist
+from ledgerfold.indexer.contracts import Contracts
+from ledgerfold.indexer.coverage import ALL, Span, Watch
+from ledgerfold.indexer.slices import in_slices
+from ledgerfold.indexer.stellar.events import RawEvent
+from ledgerfold.indexer.stellar.pages import Page
+from ledgerfold.indexer.stellar.position import END, Position, pack
+from ledgerfold.indexer.watchlist import Stream
+from ledgerfold.schema.database import Connection, Database
+from ledgerfold.schema.signals import notify
+
+READ_SIZE = 10_000
+_RECENT_EVENTS = 40_000
+
+
+class _Recent(NamedTuple):
+    epoch: int
+    cursors: Mapping[str, Position]
+    through: Position
+    events: list[RawEvent]
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.contracts = Contracts(database)
+        self._recent: deque[_Recent] = deque(maxlen=256)
+
+    async def append(self, stream: Stream, page: Page, source: str) -> None:
+        """Commits a page's events with the coverage that they prove, and moves the stream on."""
+        cursors = stream.cursors_for(page)
+        events = [event for event in page.events if event.id > cursors.get(ALL, cursors.get(event.contract, END))]
+        numbers = await self.contracts.register({event.contract for event in events})
+        async with self.database.transaction() as connection:
+            revision = await watchlist.advance(connection, stream, page)
+            if events:
+                await _insert_new(connection, events, numbers, stream.epoch)
+                await connection.execute(
+                    """insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
+                       values (%s, %s, %s, %s, %s, %s, %s)""",
+                    [stream.epoch, page.after, page.through, stream.ids, source, uuid4(), page.reply_hash],
+                )
+            await notify(connection, page.through)
+        stream.committed(page, revision)
+        self._recent.append(_Recent(stream.epoch, cursors, page.through, events))
+        while sum(len(each.events) for each in self._recent) > _RECENT_EVENTS:
+            self._recent.popleft()
+
+    async def read(self, watch: Watch, span: Span, epoch: int) -> tuple[list[RawEvent], Position]:
+        """The first of a contract's events in a covered span, and the position that they are complete up to."""
+        everything = watch.contract == ALL
+        for page in self._recent:
+            start = page.cursors.get(watch.contract, page.cursors.get(ALL, END))
+            if page.epoch == epoch and start <= span.after < page.through <= span.through:
+                wanted = (e for e in page.events if everything or e.contract == watch.contract)
+                return [event for event in wanted if event.id > span.after], page.through
+        # With "any" and the contract in the order, only the contract's own index can answer.
+        only, order = ("", "") if everything else ("and contract = any(%(contract)s::int[])", "contract,")
+        rows = await self.database.rows(
+            f"""select {stored.COLUMNS} from ledgerfold.log
+                where position > %(after)s and position <= %(through)s {only}
+                order by {order} position limit {READ_SIZE}""",
+            {"after": pack(span.after), "through": pack(span.through), "contract": [watch.id]},
+            binary=True,
+        )
+        events = await stored.from_rows(rows, self.contracts)
+        return events, events[-1].id if len(events) == READ_SIZE else span.through
+
+    async def newest(self) -> RawEvent | None:
+        query = f"select {stored.COLUMNS} from ledgerfold.log order by position desc limit 1"
+        return next(iter(await stored.from_rows(await self.database.rows(query), self.contracts)), None)
+
+
+async def _insert_new(
+    connection: Connection, events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int
+) -> None:
+    """Coverage keeps one stream from repeating itself, so only a watch that overlaps `all` meets a logged id."""
+    while True:
+        try:
+            async with connection.transaction():
+                return await _insert(connection, events, contracts, epoch)
+        except UniqueViolation:
+            logged = await _logged_among(connection, events)
+            events = [event for event in events if pack(event.id) not in logged]
+
+
+async def _logged_among(connection: Connection, events: Sequence[RawEvent]) -> Collection[bytes]:
+    positions = [pack(event.id) for event in events]
+    cursor = await connection.execute("select position from ledgerfold.log where position = any(%s)", [positions])
+    return {position for (position,) in await cursor.fetchall()}
+
+
+async def _insert(connection: Connection, events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> None:
+    cursor, mentions = connection.cursor(), []
+    async with cursor.copy(f"copy ledgerfold.events ({stored.COLUMNS}) from stdin (format binary)") as copy:
+        await copy.write(stored.COPY_HEAD)
+        async for some in in_slices(events):
+            rows, mentioned = stored.to_copy(some, contracts, epoch)
+            mentions.append(mentioned)
+            await copy.write(rows)
+        await copy.write(stored.COPY_TAIL)
+    async with cursor.copy("copy ledgerfold.mentions (address, position) from stdin (format binary)") as copy:
+        await copy.write(b"".join([stored.COPY_HEAD, *mentions, stored.COPY_TAIL]))

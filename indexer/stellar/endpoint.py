@@ -1,0 +1,34 @@
+"""Where an upstream server is, and which parts of that must never be shown."""
+
+import base64
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+_SHORTEST_KEY = 6  # anything shorter, such as "v1" or "rpc", is a word that messages need
+
+
+class Endpoint:
+    """Providers put the API key in the path, the query, the user info or a header, so all four are secret."""
+
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+        self.url, self.headers = url, dict(headers or {})
+        parts = urlsplit(url)
+        user, _, host = parts.netloc.rpartition("@")
+        self._name = f"{parts.scheme}://{host}"
+        pieces = [
+            *user.split(":", 1),
+            base64.b64encode(unquote(user).encode()).decode(),
+            *parts.path.split("/"),
+            *(pair.split("=", 1)[-1] for pair in parts.query.split("&")),
+            *(word for value in self.headers.values() for word in (value, *value.split())),
+        ]
+        secrets = {form for piece in pieces for form in (piece, unquote(piece), unquote_plus(piece))}
+        longest_first = sorted((each for each in secrets if len(each) >= _SHORTEST_KEY), key=len, reverse=True)
+        self._secrets = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def redact(self, text: str) -> str:
+        return self._secrets.sub("[redacted]", text.replace(self.url, self._name))

@@ -1,0 +1,176 @@
+"""Changes to what is watched and how far it is covered."""
+
+from collections.abc import Mapping, Sequence
+
+from ledgerfold.indexer.contracts import Contracts
+from ledgerfold.indexer.coverage import ALL, Coverage, Span
+from ledgerfold.indexer.stellar.pages import Page
+from ledgerfold.indexer.stellar.position import Position
+from ledgerfold.schema.database import Connection, Database, Fenced
+from ledgerfold.schema.signals import notify
+
+
+class Stream:
+    """Contracts that are polled together, as they stood at the last commit."""
+
+    def __init__(self, coverage: Coverage, contracts: Sequence[str]) -> None:
+        watches = [coverage.watches[each] for each in contracts]
+        self.contracts = list(contracts)
+        self.ids = [watch.id for watch in watches]
+        self.revisions = [watch.revision for watch in watches]
+        self.epoch = coverage.epoch
+        self.cursors = {each: span.through for each in contracts if (span := coverage.of(each))}
+
+    @property
+    def filter(self) -> list[str] | None:
+        return None if ALL in self.contracts else self.contracts
+
+    @property
+    def cursor(self) -> Position | None:
+        return min(self.cursors.values(), default=None)
+
+    def cursors_for(self, page: Page) -> dict[str, Position]:
+        """Where each contract stands before this page. One may be a little ahead of the others, or not yet begun."""
+        return {each: self.cursors.get(each, page.after) for each in self.contracts}
+
+    def committed(self, page: Page, revision: int) -> None:
+        self.cursors = {each: max(cursor, page.through) for each, cursor in self.cursors_for(page).items()}
+        self.revisions = [revision] * len(self.ids)
+
+
+async def record(database: Database, wanted: Mapping[str, Sequence[str]]) -> None:
+    """Makes this the list of contracts to poll, each with its projections. Any other keeps its data."""
+    numbers = await Contracts(database).register(wanted)
+    listed = [(numbers[each], rank, ",".join(sorted(names))) for rank, (each, names) in enumerate(wanted.items())]
+    async with database.transaction() as connection:
+        await connection.execute("lock ledgerfold.watches in exclusive mode")
+        await connection.execute(
+            """update ledgerfold.watches set rank = null, holds_horizon = false, error = null, revision = default
+               where rank is not null and contract <> all(%s)""",
+            [list(numbers.values())],
+        )
+        # Once a feed may have been read, a newcomer must not pull its horizon back.
+        await connection.execute(
+            """insert into ledgerfold.watches (contract, rank, projections, holds_horizon)
+               select contract, rank, string_to_array(projections, ','),
+                   not exists (select from ledgerfold.coverage where kind = 'scanned')
+               from unnest(%s::int[], %s::int[], %s::text[]) listed (contract, rank, projections)
+               on conflict (contract) do update set rank = excluded.rank, projections = excluded.projections""",
+            [list(column) for column in zip(*listed, strict=True)],
+        )
+        await notify(connection)
+
+
+async def advance(connection: Connection, stream: Stream, page: Page) -> int:
+    """Extends the stream's coverage through a page, and returns its new revision."""
+    revision = await _fence(connection, stream, page.latest_ledger, error=None)
+    await connection.execute(
+        """with moved as (
+               select * from unnest(%(ids)s::int[], %(cursors)s::text[]) m (contract, cursor)
+               where cursor < %(through)s collate "C"
+           ), extended as (
+               update ledgerfold.coverage c set through = %(through)s from moved
+               where (c.contract, c.through, c.kind) = (moved.contract, moved.cursor, 'scanned')
+               returning c.contract
+           )
+           insert into ledgerfold.coverage
+           select contract, cursor, %(through)s, 'scanned' from moved where contract not in (table extended)""",
+        {"ids": stream.ids, "cursors": list(stream.cursors_for(page).values()), "through": page.through},
+    )
+    if page.at_tip:
+        await _join_horizon(connection, stream)
+    return revision
+
+
+async def note_poll(database: Database, stream: Stream, page: Page) -> None:
+    """Records that the node answered with nothing new."""
+    async with database.transaction() as connection:
+        await connection.execute(
+            """update ledgerfold.watches set latest_ledger = greatest(%s, latest_ledger), polled_at = now(), error = null
+               where contract = any(%s)""",
+            [page.latest_ledger, stream.ids],
+        )
+        await _join_horizon(connection, stream)
+
+
+async def note_error(database: Database, ids: Sequence[int], error: str) -> None:
+    await database.rows("update ledgerfold.watches set error = %s where contract = any(%s)", [error, list(ids)])
+
+
+async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledger: int, error: str) -> None:
+    """Stops the stream's contracts at history that the node no longer has.
+
+    The node's floor keeps rising, so a gap that an operator has accepted grows until a page follows it.
+    """
+    async with database.transaction() as connection:
+        await _fence(connection, stream, latest_ledger, error)
+        await connection.execute(
+            """with behind as (
+                   select * from unnest(%(ids)s::int[], %(cursors)s::text[]) b (contract, cursor)
+                   where cursor < %(through)s collate "C"
+               ), grown as (
+                   update ledgerfold.coverage c set through = %(through)s from behind
+                   where (c.contract, c.through, c.kind) = (behind.contract, behind.cursor, 'accepted_gap')
+                   returning c.contract
+               ), stopped as (
+                   insert into ledgerfold.coverage
+                   select contract, cursor, %(through)s, 'gap' from behind where contract not in (table grown)
+                   returning contract
+               )
+               update ledgerfold.watches set holds_horizon = false where contract in (table stopped)""",
+            {
+                "ids": stream.ids,
+                "cursors": [stream.cursors.get(each, lost.after) for each in stream.contracts],
+                "through": lost.through,
+            },
+        )
+        await notify(connection)
+
+
+async def accept_gaps(database: Database, contract: str | None = None) -> list[tuple[str, Span]]:
+    """Lets tailing go on after the gaps of one contract, or of all. They stay on record."""
+    async with database.transaction() as connection:
+        cursor = await connection.execute(
+            """update ledgerfold.watches set revision = default, error = null
+               where contract in (select contract from ledgerfold.coverage join ledgerfold.contracts on id = contract
+                                  where kind = 'gap' and address = coalesce(%s, address))
+               returning contract""",
+            [contract],
+        )
+        cursor = await connection.execute(
+            """update ledgerfold.coverage set kind = 'accepted_gap' from ledgerfold.contracts
+               where id = contract and kind = 'gap' and contract = any(%s) returning address, after, through""",
+            [[number for (number,) in await cursor.fetchall()]],
+        )
+        await notify(connection)
+        return [(address, Span(after, through)) for address, after, through in await cursor.fetchall()]
+
+
+async def _fence(connection: Connection, stream: Stream, latest_ledger: int, error: str | None) -> int:
+    """Claims the stream for this transaction. Whatever it commits replaces any gap that it was stopped at."""
+    cursor = await connection.execute(
+        """with next as (select nextval('ledgerfold.revisions') as revision)
+           update ledgerfold.watches w
+           set revision = next.revision, latest_ledger = %s, polled_at = now(), error = %s
+           from next, unnest(%s::int[], %s::bigint[]) seen (contract, revision)
+           where (w.contract, w.revision) = (seen.contract, seen.revision)
+           returning w.revision""",
+        [latest_ledger, error, stream.ids, stream.revisions],
+    )
+    claimed = await cursor.fetchall()
+    if len(claimed) != len(stream.ids):
+        raise Fenced
+    await connection.execute("delete from ledgerfold.coverage where kind = 'gap' and contract = any(%s)", [stream.ids])
+    return int(claimed[0][0])
+
+
+async def _join_horizon(connection: Connection, stream: Stream) -> None:
+    """A stream that has caught up counts from now on. Its earlier events lie behind stream clients: a rewrite."""
+    await connection.execute(
+        """with joined as (
+               update ledgerfold.watches set holds_horizon = true
+               where contract = any(%s) and rank is not null and not holds_horizon returning 1
+           )
+           update ledgerfold.network set rewrites = rewrites + 1 where exists (table joined)""",
+        [stream.ids],
+    )

@@ -1,0 +1,126 @@
+"""A build is one filling of a projection's tables, in a Postgres schema of its own."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from psycopg.sql import SQL, Composable, Identifier
+
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
+from ledgerfold.readmodel.columns import TYPES
+from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.tables import Table
+from ledgerfold.schema.database import Connection, Database
+
+
+class Checkpoint(Struct, frozen=True):
+    span: Span  # what has been folded
+    quarantined: int
+    revision: int | None  # None until it is first committed
+
+
+class Build(Struct, frozen=True):
+    id: int
+    projection: str
+    version: int
+    fingerprint: str
+    tables: tuple[Table, ...]
+    state: Literal["filling", "live"]
+    error: str | None
+    checkpoints: dict[str, Checkpoint]  # by the deployment's contract id, or under "all"
+
+    def name_of(self, table: Table) -> Identifier:
+        return Identifier(_schema(self.projection, self.id), table.name)
+
+
+def _schema(projection: str, build: int) -> str:
+    return f"ledgerfold_{projection}_{build}"
+
+
+def names(columns: tuple[str, ...]) -> Composable:
+    return SQL(", ").join(map(Identifier, columns))
+
+
+def deployments(coverage: Coverage, projection: str) -> list[Watch]:
+    """The watches that a projection folds. Under `all`, each contract has rows of its own and they share a checkpoint."""
+    bound = {contract: watch for contract, watch in coverage.watches.items() if projection in watch.projections}
+    everything = bound.pop(ALL, None)
+    if everything and (everything.polled or not any(watch.polled for watch in bound.values())):
+        return [everything]
+    return list(bound.values())
+
+
+async def read_builds(database: Database) -> list[Build]:
+    """Those that are live or being filled."""
+    return await database.document(
+        list[Build],
+        """
+        select coalesce(json_agg(b order by id), '[]')::text from (
+            select *, (
+                select coalesce(json_object_agg(address, json_build_object(
+                    'span', array[after, through], 'quarantined', quarantined, 'revision', revision)), '{}')
+                from ledgerfold.checkpoints join ledgerfold.contracts c on c.id = deployment where build = builds.id
+            ) as checkpoints
+            from ledgerfold.builds where state <> 'retired'
+        ) b""",
+    )
+
+
+async def live_build(database: Database, projection: str) -> Build | None:
+    builds = await read_builds(database)
+    return next((build for build in builds if (build.projection, build.state) == (projection, "live")), None)
+
+
+async def create_build(database: Database, projection: Projection) -> Build:
+    """Starts an empty build. Any other that was still being filled is given up, which fences its writer."""
+    async with database.transaction() as connection:
+        await retire(connection, projection.name, "filling")
+        cursor = await connection.execute(
+            """insert into ledgerfold.builds (projection, version, fingerprint, tables, state)
+               values (%s, %s, %s, %s, 'filling') returning id""",
+            [projection.name, projection.version, projection.fingerprint, msgspec.json.encode(projection.tables).decode()],
+        )
+        [(number,)] = await cursor.fetchall()
+        build = Build(
+            number, projection.name, projection.version, projection.fingerprint, projection.tables, "filling", None, {}
+        )
+        await connection.execute(SQL("create schema {}").format(Identifier(_schema(projection.name, number))))
+        for table in build.tables:
+            columns = SQL(", ").join(
+                SQL("{} {}").format(Identifier(column.name), SQL(TYPES[column.type].sql)) for column in table.columns
+            )
+            await connection.execute(
+                SQL("create table {} (deployment integer, {}, primary key (deployment, {}))").format(
+                    build.name_of(table), columns, names(table.key)
+                )
+            )
+    return build
+
+
+async def create_indexes(database: Database, build: Build) -> None:
+    """After the load, because sorting once is several times quicker than inserting each entry."""
+    for table in build.tables:
+        for column in table.indexes:
+            ordered = names((column, *(each for each in table.key if each != column)))
+            await database.rows(SQL("create index on {} (deployment, {})").format(build.name_of(table), ordered))
+
+
+async def retire(connection: Connection, projection: str, state: str) -> list[int]:
+    """Returns the versions of the builds that were retired. It waits for their commits in progress, and fences later ones."""
+    cursor = await connection.execute(
+        """update ledgerfold.builds set state = 'retired', retired_at = clock_timestamp()
+           where (projection, state) = (%s, %s) returning version""",
+        [projection, state],
+    )
+    return [version for (version,) in await cursor.fetchall()]
+
+
+async def drop_retired(database: Database) -> None:
+    """A minute is long enough for any request that began before the swap."""
+    async with database.transaction() as connection:
+        cursor = await connection.execute(
+            "delete from ledgerfold.builds where retired_at < now() - interval '1 minute' returning projection, id"
+        )
+        for projection, number in await cursor.fetchall():
+            schema = Identifier(_schema(projection, number))
+            await connection.execute(SQL("drop schema if exists {} cascade").format(schema))

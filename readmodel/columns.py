@@ -1,0 +1,95 @@
+"""The types that a column can have: what fits in each, and how it is written for COPY.
+
+Everything here takes a whole column of values at once, so the work for each value happens in C.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from operator import attrgetter
+from types import NoneType
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+TypeName: TypeAlias = Literal["integer", "number", "float", "boolean", "text", "bytes", "time", "date"]
+
+MAX_KEY_BYTES = 512  # so that the widest index entry stays under Postgres's limit of 2,704
+
+
+class Misfit(ValueError):
+    """A value that its column cannot hold."""
+
+
+def _literals(values: Sequence[object]) -> list[str]:
+    """Postgres reads numbers, booleans and times just as JSON writes them."""
+    return msgspec.json.encode(values).decode()[1:-1].replace('"', "").replace("null", r"\N").split(",")
+
+
+_COPY_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+
+
+def _texts(values: Sequence[str | None]) -> list[str]:
+    joined = "".join(filter(None, values))
+    if any(special in joined for special in _COPY_ESCAPES):
+        escapes = str.maketrans(_COPY_ESCAPES)
+        values = [value and value.translate(escapes) for value in values]
+    return [r"\N" if value is None else value for value in values]
+
+
+def _hexes(values: Sequence[bytes | None]) -> list[str]:
+    return [r"\N" if value is None else r"\\x" + value.hex() for value in values]
+
+
+def _within(bound: int) -> Callable[[Sequence[int]], bool]:
+    return lambda values: -bound < min(values) and max(values) < bound
+
+
+def _is_storable(texts: Sequence[str]) -> bool:
+    joined = "".join(texts)
+    return "\0" not in joined and (joined.isascii() or joined.encode(errors="replace").decode() == joined)
+
+
+class ColumnType(NamedTuple):
+    python: type
+    sql: str
+    expected: str
+    fits: Callable[[Sequence[Any]], bool] = bool
+    to_copy: Callable[[Sequence[Any]], list[str]] = _literals
+
+
+TYPES: dict[TypeName, ColumnType] = {
+    "integer": ColumnType(int, "numeric", "an int under 2**1024", _within(2**1024)),
+    "number": ColumnType(int, "bigint", "an int under 2**53", _within(2**53)),
+    "float": ColumnType(float, "float8", "a finite float", lambda values: all(map(math.isfinite, values))),
+    "boolean": ColumnType(bool, "boolean", "a bool"),
+    "text": ColumnType(str, 'text collate "C"', "a str with no NUL or lone surrogate", _is_storable, _texts),
+    "bytes": ColumnType(bytes, "bytea", "bytes", to_copy=_hexes),
+    "time": ColumnType(
+        datetime, "timestamptz", "a datetime with a time zone", lambda values: all(map(attrgetter("tzinfo"), values))
+    ),
+    "date": ColumnType(date, "date", "a date"),
+}
+
+
+class Column(Struct, frozen=True):
+    name: str
+    type: TypeName
+    nullable: bool = False
+
+    def check(self, values: Sequence[Any], *, indexed: bool) -> None:
+        """Raises Misfit unless Postgres would store every value and give it back unchanged."""
+        column_type, found = TYPES[self.type], set(map(type, values))
+        if self.nullable and NoneType in found:
+            values = [value for value in values if value is not None]
+            found.remove(NoneType)
+        if not values:
+            return
+        if found != {column_type.python} or not column_type.fits(values):
+            wrong = ", ".join(sorted(each.__name__ for each in found - {column_type.python}))
+            raise Misfit(f"{self.name} must be {column_type.expected}" + (f", not {wrong}" if wrong else ""))
+        if indexed and self.type in ("text", "bytes"):
+            raw = map(str.encode, values) if self.type == "text" else values
+            if max(map(len, raw)) > MAX_KEY_BYTES:
+                raise Misfit(f"{self.name} is in a key or an index, so it must be at most {MAX_KEY_BYTES} bytes")

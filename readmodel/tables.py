@@ -1,0 +1,94 @@
+"""Declaring a read model's tables."""
+
+import re
+from collections.abc import Callable, Sequence
+from types import NoneType
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from ledgerfold.readmodel.columns import TYPES, Column, TypeName
+from ledgerfold.readmodel.declarations import NUMBER, DeclarationError, options_of
+
+_MAX_KEY_COLUMNS = 4
+_RESERVED = ("deployment",)  # every table's first column
+_PARAMETERS = ("contract", "cursor", "limit", "order")  # a filter on such a column could not be told from these
+
+
+class Table(Struct, frozen=True):
+    """A table's layout. It is stored with each build."""
+
+    name: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...]
+    indexes: tuple[str, ...] = ()  # each is one column, followed by the key so that it pages in key order
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    @property
+    def filters(self) -> tuple[str, ...]:
+        """The columns that an index can look up."""
+        return (self.key[0], *self.indexes)
+
+
+class Row(Struct, gc=False):
+    """The base of a table's row. Its fields hold immutable values, so that a shallow copy is a whole one."""
+
+    __table__: ClassVar[Table]
+
+
+R = TypeVar("R", bound=Row)
+
+
+def table(name: str, *, key: str | tuple[str, ...], indexes: Sequence[str] = ()) -> Callable[[type[R]], type[R]]:
+    def declare(row_type: type[R]) -> type[R]:
+        columns = tuple(_column(row_type, field.name, field.type) for field in msgspec.structs.fields(row_type))
+        row_type.__table__ = Table(name, columns, (key,) if isinstance(key, str) else key, tuple(indexes))
+        if mistake := _mistake_in(row_type.__table__):
+            raise DeclarationError(f"Table {row_type.__qualname__}: {mistake}.")
+        return row_type
+
+    return declare
+
+
+def is_name(text: str) -> bool:
+    """Whether it can stand in SQL and in a URL as it is."""
+    return bool(re.fullmatch("[a-z][a-z0-9_]{0,39}", text))
+
+
+NAME_RULE = "must be 1 to 40 lower-case letters, digits and underscores, starting with a letter"
+
+
+def _mistake_in(table: Table) -> str | None:
+    names = [column.name for column in table.columns]
+    for name in (table.name, *names):
+        if not is_name(name):
+            return f"the name {name!r} {NAME_RULE}"
+    if not 1 <= len(table.key) <= _MAX_KEY_COLUMNS:
+        return f"a key has 1 to {_MAX_KEY_COLUMNS} columns"
+    for name in (*table.key, *table.indexes):
+        if name not in names:
+            return f"it has no field {name!r}; its fields are {', '.join(names)}"
+    if taken := {*names} & {*_RESERVED} | {*table.filters} & {*_PARAMETERS}:
+        return f"the name {min(taken)!r} is reserved"
+    if any(table.column(name).nullable for name in table.key):
+        return "a key column cannot be None"
+    return None
+
+
+def _column(row_type: type, name: str, annotation: Any) -> Column:
+    options = options_of(annotation)
+    types: set[TypeName] = {
+        type_name
+        for option in options
+        for type_name, column_type in TYPES.items()
+        if column_type.python is option.type and (type_name == "number") == (NUMBER in option.marks)
+    }
+    if len(types) != 1 or any(option.type not in (NoneType, TYPES[min(types)].python) for option in options):
+        raise DeclarationError(
+            f"Table {row_type.__qualname__}: {name} is {annotation}, but a column is one of "
+            "int, Number, float, bool, str, bytes, datetime and date, optionally with None."
+        )
+    return Column(name, types.pop(), nullable=any(option.type is NoneType for option in options))

@@ -1,0 +1,76 @@
+"""One holder for each job, however many workers run.
+
+A lease only saves duplicated work. What keeps two holders from corrupting anything is the fence on each commit.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import TypeVar
+from uuid import uuid4
+
+import psycopg
+
+from ledgerfold.schema.database import Database
+
+T = TypeVar("T")
+
+TERM = timedelta(seconds=4)
+_RENEW_EVERY = 1.0
+_ASK_EVERY = 0.25
+
+
+class Lease:
+    def __init__(self, database: Database, job: str) -> None:
+        self._database = database
+        self._claim = {"job": job, "holder": uuid4(), "term": TERM}
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Does the work while holding the lease. If another takes it, the work is cancelled and later begun again."""
+        try:
+            while True:
+                while not await self._take(if_unreachable=False):  # noqa: ASYNC110 - the holder is another process
+                    await asyncio.sleep(_ASK_EVERY)
+                working, keeping = asyncio.ensure_future(work()), asyncio.create_task(self._keep())
+                try:
+                    await asyncio.wait([working, keeping], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    working.cancel()
+                    keeping.cancel()
+                    await asyncio.wait([working, keeping])
+                if not working.cancelled():
+                    return working.result()
+        finally:
+            await self._release()
+
+    async def _keep(self) -> None:
+        await asyncio.sleep(_RENEW_EVERY)
+        while await self._take(if_unreachable=True):  # noqa: ASYNC110
+            await asyncio.sleep(_RENEW_EVERY)
+
+    async def _take(self, *, if_unreachable: bool) -> bool:
+        try:
+            return bool(
+                await self._database.rows(
+                    """insert into ledgerfold.leases values (%(job)s, %(holder)s, now() + %(term)s)
+                       on conflict (job) do update set holder = excluded.holder, expires_at = excluded.expires_at
+                       where leases.holder = excluded.holder or leases.expires_at < now()
+                       returning 1""",
+                    self._claim,
+                )
+            )
+        except psycopg.OperationalError:
+            return if_unreachable
+
+    async def _release(self) -> None:
+        with suppress(psycopg.Error, TimeoutError):  # it expires by itself
+            async with asyncio.timeout(1):
+                await self._database.rows(
+                    "delete from ledgerfold.leases where (job, holder) = (%(job)s, %(holder)s)", self._claim
+                )
+
+
+async def held_jobs(database: Database) -> list[str]:
+    rows = await database.rows("select job from ledgerfold.leases where expires_at > now() order by job")
+    return [job for (job,) in rows]

@@ -1,0 +1,57 @@
+"""Brings the schema up to date, forward only."""
+
+from importlib.resources import files
+
+from ledgerfold.schema.database import Connection
+from ledgerfold.schema.errors import LedgerfoldError
+
+_LOCK = int.from_bytes(b"ledgerfo")
+_OLDEST_POSTGRES = 15
+
+
+def migrations() -> dict[str, str]:
+    """The SQL of each migration by name, in order."""
+    found = sorted(files("ledgerfold.schema").joinpath("migrations").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".sql"): file.read_text("utf-8") for file in found if file.name.endswith(".sql")}
+
+
+async def migrate(connection: Connection) -> list[str]:
+    """Applies what is missing in one transaction, and names it. An up-to-date database is only read."""
+    _check_server(connection)
+    if not await _pending(connection):
+        return []
+    async with connection.transaction():
+        await connection.execute("select pg_advisory_xact_lock(%s)", [_LOCK])
+        await connection.execute("""
+            create schema if not exists ledgerfold;
+            create table if not exists ledgerfold.migrations (
+                name text primary key,
+                applied_at timestamptz not null default now()
+            )""")
+        pending = await _pending(connection)
+        for name, statements in pending.items():
+            await connection.execute(statements)
+            await connection.execute("insert into ledgerfold.migrations (name) values (%s)", [name])
+    return list(pending)
+
+
+async def _pending(connection: Connection) -> dict[str, str]:
+    known, applied = migrations(), set()
+    cursor = await connection.execute("select from pg_tables where (schemaname, tablename) = ('ledgerfold', 'migrations')")
+    if cursor.rowcount:
+        applied = {name async for (name,) in await connection.execute("select name from ledgerfold.migrations")}
+    if unknown := applied - known.keys():
+        raise LedgerfoldError(
+            f"This database was made by a newer release of Ledgerfold (it has migration {max(unknown)}). "
+            "Upgrade Ledgerfold to open it."
+        )
+    return {name: statements for name, statements in known.items() if name not in applied}
+
+
+def _check_server(connection: Connection) -> None:
+    major = connection.info.server_version // 10_000
+    if major < _OLDEST_POSTGRES:
+        raise LedgerfoldError(f"The database runs PostgreSQL {major}. Ledgerfold needs {_OLDEST_POSTGRES} or later.")
+    encoding = connection.info.parameter_status("server_encoding")
+    if encoding != "UTF8":
+        raise LedgerfoldError(f"The database's encoding is {encoding}. Ledgerfold needs one created with UTF8.")

@@ -1,0 +1,117 @@
+-- The log: what was observed, and which stretches of the chain were looked at.
+-- A position is an event id as text. Where there is one per event, it is packed into 12 bytes.
+
+-- One counter for every revision, so that none repeats.
+create sequence ledgerfold.revisions;
+
+create table ledgerfold.network (
+    singleton boolean primary key default true check (singleton),
+    passphrase text,
+    -- How often events have appeared behind the horizon, where a stream client may already have been.
+    rewrites bigint not null default 0,
+    -- A covered ledger, kept to notice when the node's history stops being ours.
+    anchor_ledger integer,
+    anchor_hash text,
+    anchor_closed_at timestamptz
+);
+insert into ledgerfold.network default values;
+
+-- Short numbers for contract ids. The address 'all' stands for the whole network, '' for no contract.
+create table ledgerfold.contracts (
+    id integer generated always as identity primary key,
+    address text collate "C" not null unique
+);
+
+create table ledgerfold.watches (
+    contract integer primary key references ledgerfold.contracts,
+    rank integer,  -- its place in the operator's list; null once it is dropped from that list
+    projections text[] not null,
+    holds_horizon boolean not null,  -- false while dropped, stopped at a gap or fetching its earlier events
+    revision bigint not null default nextval('ledgerfold.revisions'),
+    latest_ledger integer,  -- the node's tip, when last heard
+    polled_at timestamptz,
+    error text
+);
+
+create table ledgerfold.coverage (
+    contract integer not null references ledgerfold.watches,
+    after text collate "C" not null,
+    through text collate "C" not null,
+    kind text not null check (kind in ('scanned', 'gap', 'accepted_gap')),
+    primary key (contract, after),
+    check (after < through)
+);
+
+create table ledgerfold.halts (
+    id integer generated always as identity primary key,
+    detected_at timestamptz not null default now(),
+    ledger integer not null,
+    detail text not null,
+    cleared_at timestamptz
+);
+
+-- A recovery from a reorg starts a new epoch, and orphans what earlier epochs hold after its cut.
+create table ledgerfold.epochs (
+    epoch smallint primary key,
+    cut bytea not null
+);
+
+-- The reply behind each append.
+create table ledgerfold.pages (
+    id bigint generated always as identity primary key,
+    epoch smallint not null,
+    after text collate "C" not null,
+    through text collate "C" not null,
+    contracts integer[] not null,
+    source text not null,
+    reply_id uuid not null,
+    reply_hash bytea not null,
+    appended_at timestamptz not null default now()
+);
+
+-- No foreign keys here: they would cost a query for each row.
+create table ledgerfold.events (
+    closed_at timestamptz not null,
+    contract integer not null,
+    epoch smallint not null,
+    system boolean not null,
+    successful boolean not null,
+    position bytea not null,
+    tx_hash bytea not null,
+    symbol text collate "C",
+    topics bytea not null,  -- a MessagePack array of XDR values: some 30 bytes smaller than bytea[]
+    value bytea not null,
+    primary key (position, epoch)
+);
+create index events_by_contract on ledgerfold.events (contract, position);
+create index events_by_symbol on ledgerfold.events (symbol, position) where symbol is not null;
+-- Seven bytes tell hashes apart, and fill the smallest index entry exactly.
+create index events_by_tx on ledgerfold.events (substr(tx_hash, 1, 7));
+
+-- Which events name an address. The address is a checksum, so a reader confirms it in the event.
+create table ledgerfold.mentions (
+    address integer not null,
+    position bytea not null
+);
+create index mentions_by_address on ledgerfold.mentions (address, position);
+
+create view ledgerfold.log as
+select * from ledgerfold.events e
+where not exists (select from ledgerfold.epochs later where later.epoch > e.epoch and later.cut < e.position);
+
+create function ledgerfold.refuse_change() returns trigger language plpgsql as $$
+begin
+    raise exception '%.% is append-only: % is refused', tg_table_schema, tg_table_name, tg_op
+        using errcode = 'insufficient_privilege';
+end $$;
+
+do $$
+declare name text;
+begin
+    foreach name in array array['events', 'mentions', 'contracts', 'pages', 'epochs'] loop
+        execute format('create trigger append_only before update or delete or truncate on ledgerfold.%I
+                        for each statement execute function ledgerfold.refuse_change()', name);
+        -- "Always", so that session_replication_role does not switch it off.
+        execute format('alter table ledgerfold.%I enable always trigger append_only', name);
+    end loop;
+end $$;

@@ -1,0 +1,33 @@
+-- Bookkeeping for the read models. Their tables live in one Postgres schema for each build.
+
+create table ledgerfold.builds (
+    id integer generated always as identity primary key,
+    projection text not null,
+    version integer not null,
+    fingerprint text not null,
+    tables jsonb not null,  -- their layout, so that a reader needs none of the code that filled them
+    state text not null check (state in ('filling', 'live', 'retired')),
+    retired_at timestamptz,
+    error text  -- why folding has halted
+);
+create unique index one_live_build on ledgerfold.builds (projection) where state = 'live';
+
+create table ledgerfold.checkpoints (
+    build integer not null references ledgerfold.builds on delete cascade,
+    deployment integer not null references ledgerfold.watches,
+    after text collate "C" not null,
+    through text collate "C" not null,
+    quarantined bigint not null,
+    revision bigint not null default nextval('ledgerfold.revisions'),
+    primary key (build, deployment)
+);
+
+create table ledgerfold.quarantine (
+    build integer not null references ledgerfold.builds on delete cascade,
+    event_id text collate "C" not null,
+    contract text not null,
+    tx_hash text not null,
+    symbol text,
+    reason text not null,
+    primary key (build, event_id)
+);

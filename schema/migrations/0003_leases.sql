@@ -1,0 +1,6 @@
+-- Who does each job. Rows rather than advisory locks, so that they expire and work through a pooler.
+create table ledgerfold.leases (
+    job text primary key,
+    holder uuid not null,
+    expires_at timestamptz not null
+);

@@ -1,0 +1,65 @@
+"""NOTIFY only wakes: a signal says that something was committed, and the tables say what."""
+
+import asyncio
+from contextlib import suppress
+
+import psycopg
+import structlog
+
+from ledgerfold.schema.backoff import Backoff
+from ledgerfold.schema.database import Connection, Database, reason_of
+
+logger = structlog.get_logger()
+
+
+async def notify(connection: Connection, position: str = "") -> None:
+    """Signals every process when this transaction commits."""
+    await connection.execute("select pg_notify('ledgerfold', %s)", [position])
+
+
+class Signals:
+    """One LISTEN connection for a whole process, with polling as the fallback."""
+
+    def __init__(self, database: Database, poll_interval: float = 1) -> None:
+        self._database = database
+        self._poll_interval = poll_interval
+        self._next = asyncio.Event()
+
+    async def __aenter__(self) -> "Signals":
+        self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._poll())]
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks)
+
+    def upcoming(self) -> asyncio.Event:
+        """Take this before reading the tables and wait on it after, so that no commit falls in between."""
+        return self._next
+
+    def wake(self) -> None:
+        fired, self._next = self._next, asyncio.Event()
+        fired.set()
+
+    async def _poll(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._poll_interval):
+                    await self._next.wait()
+                continue
+            self.wake()
+
+    async def _listen(self) -> None:
+        backoff = Backoff(longest=5)
+        while True:
+            try:
+                async with await self._database.connect() as connection:
+                    await connection.execute("listen ledgerfold")
+                    backoff.reset()
+                    self.wake()  # for whatever was committed while nobody listened
+                    async for _ in connection.notifies():
+                        self.wake()
+            except psycopg.Error as error:
+                logger.debug("Not listening for commits; polling instead", action="listen", reason=reason_of(error))
+            await backoff.wait()
