@@ -33,6 +33,7 @@ class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.contracts = Contracts(database)
+        self.appended = 0  # events, by this process
         self._recent: deque[_Recent] = deque(maxlen=256)
 
     async def append(self, stream: Stream, page: Page, source: str) -> None:
@@ -51,6 +52,7 @@ class Log:
                 )
             await notify(connection, page.through)
         stream.committed(page, revision)
+        self.appended += len(events)
         self._recent.append(_Recent(stream.epoch, cursors, page.through, events))
         while sum(len(each.events) for each in self._recent) > _RECENT_EVENTS:
             self._recent.popleft()

@@ -20,6 +20,7 @@ class Stream:
         self.revisions = [watch.revision for watch in watches]
         self.epoch = coverage.epoch
         self.cursors = {each: span.through for each in contracts if (span := coverage.of(each))}
+        self.after_accepted_gap = all(w.stretches and w.stretches[-1].kind == "accepted_gap" for w in watches)
 
     @property
     def filter(self) -> list[str] | None:
@@ -36,6 +37,7 @@ class Stream:
     def committed(self, page: Page, revision: int) -> None:
         self.cursors = {each: max(cursor, page.through) for each, cursor in self.cursors_for(page).items()}
         self.revisions = [revision] * len(self.ids)
+        self.after_accepted_gap = False
 
 
 async def record(database: Database, wanted: Mapping[str, Sequence[str]]) -> None:
@@ -103,7 +105,7 @@ async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledg
     The node's floor keeps rising, so a gap that an operator has accepted grows until a page follows it.
     """
     async with database.transaction() as connection:
-        await _fence(connection, stream, latest_ledger, error)
+        revision = await _fence(connection, stream, latest_ledger, error)
         await connection.execute(
             """with behind as (
                    select * from unnest(%(ids)s::int[], %(cursors)s::text[]) b (contract, cursor)
@@ -125,6 +127,9 @@ async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledg
             },
         )
         await notify(connection)
+    stream.revisions = [revision] * len(stream.ids)
+    if stream.after_accepted_gap:
+        stream.cursors = {each: max(cursor, lost.through) for each, cursor in stream.cursors.items()}
 
 
 async def accept_gaps(database: Database, contract: str | None = None) -> list[tuple[str, Span]]:

@@ -1,1 +1,12 @@
-"""Folding and reading."""
+"""Folding and reading. A projection is written with the names below and nothing else."""
+
+from ledgerfold.readmodel.declarations import I32, I64, I128, I256, U32, U64, U128, U256, Address, Number, Topic
+from ledgerfold.readmodel.events import Data, Event, event
+from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.rows import Rows
+from ledgerfold.readmodel.tables import Row, table
+
+__all__ = [
+    "I32", "I64", "I128", "I256", "U32", "U64", "U128", "U256",
+    "Address", "Data", "Event", "Number", "Projection", "Row", "Rows", "Topic", "event", "table",
+]  # fmt: skip

@@ -7,7 +7,7 @@ from msgspec import Struct
 from psycopg.sql import SQL, Composable, Identifier
 
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
-from ledgerfold.readmodel.columns import TYPES
+from ledgerfold.readmodel.columns import TYPES, Column
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Connection, Database
@@ -16,7 +16,7 @@ from ledgerfold.schema.database import Connection, Database
 class Checkpoint(Struct, frozen=True):
     span: Span  # what has been folded
     quarantined: int
-    revision: int | None  # None until it is first committed
+    revision: int | None = None  # as last read from the database
 
 
 class Build(Struct, frozen=True):
@@ -78,7 +78,12 @@ async def create_build(database: Database, projection: Projection) -> Build:
         cursor = await connection.execute(
             """insert into ledgerfold.builds (projection, version, fingerprint, tables, state)
                values (%s, %s, %s, %s, 'filling') returning id""",
-            [projection.name, projection.version, projection.fingerprint, msgspec.json.encode(projection.tables).decode()],
+            [
+                projection.name,
+                projection.version,
+                projection.fingerprint,
+                msgspec.json.encode(projection.tables).decode(),
+            ],
         )
         [(number,)] = await cursor.fetchall()
         build = Build(
@@ -86,15 +91,19 @@ async def create_build(database: Database, projection: Projection) -> Build:
         )
         await connection.execute(SQL("create schema {}").format(Identifier(_schema(projection.name, number))))
         for table in build.tables:
-            columns = SQL(", ").join(
-                SQL("{} {}").format(Identifier(column.name), SQL(TYPES[column.type].sql)) for column in table.columns
-            )
+            columns = SQL(", ").join(map(_definition, table.columns))
             await connection.execute(
                 SQL("create table {} (deployment integer, {}, primary key (deployment, {}))").format(
                     build.name_of(table), columns, names(table.key)
                 )
             )
     return build
+
+
+def _definition(column: Column) -> Composable:
+    """Text sorts bytewise: it is the quickest, and the same on every server."""
+    collation = ' collate "C"' if column.type == "text" else ""
+    return SQL("{} {}").format(Identifier(column.name), SQL(TYPES[column.type].sql + collation))
 
 
 async def create_indexes(database: Database, build: Build) -> None:
@@ -124,3 +133,9 @@ async def drop_retired(database: Database) -> None:
         for projection, number in await cursor.fetchall():
             schema = Identifier(_schema(projection, number))
             await connection.execute(SQL("drop schema if exists {} cascade").format(schema))
+
+
+async def note_error(database: Database, projection: str, error: str | None) -> None:
+    await database.rows(
+        "update ledgerfold.builds set error = %s where projection = %s and state <> 'retired'", [error, projection]
+    )

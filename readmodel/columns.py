@@ -64,7 +64,7 @@ TYPES: dict[TypeName, ColumnType] = {
     "number": ColumnType(int, "bigint", "an int under 2**53", _within(2**53)),
     "float": ColumnType(float, "float8", "a finite float", lambda values: all(map(math.isfinite, values))),
     "boolean": ColumnType(bool, "boolean", "a bool"),
-    "text": ColumnType(str, 'text collate "C"', "a str with no NUL or lone surrogate", _is_storable, _texts),
+    "text": ColumnType(str, "text", "a str with no NUL or lone surrogate", _is_storable, _texts),
     "bytes": ColumnType(bytes, "bytea", "bytes", to_copy=_hexes),
     "time": ColumnType(
         datetime, "timestamptz", "a datetime with a time zone", lambda values: all(map(attrgetter("tzinfo"), values))

@@ -96,3 +96,8 @@ class Database:
 def reason_of(error: psycopg.Error) -> str:
     """One line for an operator. Postgres and libpq never repeat a password in these."""
     return (str(error).splitlines() or [type(error).__name__])[0]
+
+
+def is_passing(error: psycopg.Error) -> bool:
+    """Whether it is a lost connection, a shutdown or a deadlock, rather than a refusal of what was asked."""
+    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08")[:2] in ("08", "40", "57")

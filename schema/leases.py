@@ -7,18 +7,23 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 from uuid import uuid4
 
 import psycopg
 
 from ledgerfold.schema.database import Database
+from ledgerfold.schema.tasks import first_of
 
 T = TypeVar("T")
 
 TERM = timedelta(seconds=4)
 _RENEW_EVERY = 1.0
 _ASK_EVERY = 0.25
+
+
+class _Lost(Exception):
+    pass
 
 
 class Lease:
@@ -32,22 +37,16 @@ class Lease:
             while True:
                 while not await self._take(if_unreachable=False):  # noqa: ASYNC110 - the holder is another process
                     await asyncio.sleep(_ASK_EVERY)
-                working, keeping = asyncio.ensure_future(work()), asyncio.create_task(self._keep())
-                try:
-                    await asyncio.wait([working, keeping], return_when=asyncio.FIRST_COMPLETED)
-                finally:
-                    working.cancel()
-                    keeping.cancel()
-                    await asyncio.wait([working, keeping])
-                if not working.cancelled():
-                    return working.result()
+                with suppress(_Lost):
+                    return await first_of(work(), self._keep())
         finally:
             await self._release()
 
-    async def _keep(self) -> None:
+    async def _keep(self) -> NoReturn:
         await asyncio.sleep(_RENEW_EVERY)
         while await self._take(if_unreachable=True):  # noqa: ASYNC110
             await asyncio.sleep(_RENEW_EVERY)
+        raise _Lost
 
     async def _take(self, *, if_unreachable: bool) -> bool:
         try:

@@ -37,7 +37,9 @@ async def migrate(connection: Connection) -> list[str]:
 
 async def _pending(connection: Connection) -> dict[str, str]:
     known, applied = migrations(), set()
-    cursor = await connection.execute("select from pg_tables where (schemaname, tablename) = ('ledgerfold', 'migrations')")
+    cursor = await connection.execute(
+        "select from pg_tables where (schemaname, tablename) = ('ledgerfold', 'migrations')"
+    )
     if cursor.rowcount:
         applied = {name async for (name,) in await connection.execute("select name from ledgerfold.migrations")}
     if unknown := applied - known.keys():

@@ -196,7 +196,9 @@ class _Form(NamedTuple):
 
 read_python: Reader = _Form(SCALARS, _python_map).read
 _read_json: Reader = _Form(
-    SCALARS | {kind: _then(read, str) for kind, read in _WIDE_INTEGERS.items()} | {Kind.BYTES: _then(_bytes, bytes.hex)},
+    SCALARS
+    | {kind: _then(read, str) for kind, read in _WIDE_INTEGERS.items()}
+    | {Kind.BYTES: _then(_bytes, bytes.hex)},
     _json_map,
 ).read
 

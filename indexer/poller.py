@@ -1,0 +1,177 @@
+"""Tails `getEvents` into the log: one task for each stream, fetching a page while the last one is written."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import psycopg
+import structlog
+from msgspec import Struct
+
+from ledgerfold.indexer import watchlist
+from ledgerfold.indexer.continuity import Continuity, Reorg, halt
+from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
+from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.stellar.pager import MAX_LIMIT, Pager
+from ledgerfold.indexer.stellar.pages import Page
+from ledgerfold.indexer.stellar.position import Position, end_of, last_whole_ledger, ledger_of
+from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError
+from ledgerfold.indexer.streams import plan_streams
+from ledgerfold.indexer.watchlist import Stream
+from ledgerfold.schema.backoff import Backoff
+from ledgerfold.schema.database import Fenced
+from ledgerfold.schema.tasks import background, first_of
+
+logger = structlog.get_logger()
+
+_REPLAN_EVERY = 1.0
+_CONCURRENT_FETCHES = 4  # bounds the pages in memory, and the burst that a provider sees
+_REFUSALS_BEFORE_A_GAP = 4  # one URL may be several nodes, and another may still hold the ledger
+_QUIET_FOR = 30.0  # seconds with no new ledger, after which a node is asked whether it is well
+
+
+class PollSettings(Struct, frozen=True):
+    start_ledger: int | None = None
+    start_lookback: int | None = None
+    page_limit: int = MAX_LIMIT
+    interval: float = 1.0
+    max_backoff: float = 60.0
+    passphrase: str | None = None
+
+
+class Poller:
+    def __init__(self, log: Log, rpc: Rpc, settings: PollSettings) -> None:
+        self.log, self.rpc, self.settings = log, rpc, settings
+        self.continuity = Continuity(log, rpc, settings.passphrase)
+        self.turn = asyncio.Semaphore(_CONCURRENT_FETCHES)
+        self.resume_at = 0.0  # a node's Retry-After holds for every stream
+
+    async def run(self) -> None:
+        """Polls until cancelled. Whenever it is unsure where it stands, it starts again from the database."""
+        while True:
+            coverage = await read_coverage(self.log.database)
+            streams = [] if coverage.halt else plan_streams(coverage)
+            tails = [_Tail(self, Stream(coverage, contracts)).run() for contracts in streams]
+            try:
+                await first_of(self._until_plan_changes(coverage), *tails)
+            except Fenced:
+                logger.info("Another writer moved a stream; starting again from its coverage", action="fenced")
+            except Reorg as reorg:
+                logger.error("The chain is not the one logged; indexing has halted", action="reorg", detail=str(reorg))
+                await halt(self.log.database, reorg)
+                self.continuity = Continuity(self.log, self.rpc, self.settings.passphrase)
+
+    async def _until_plan_changes(self, planned: Coverage) -> None:
+        """Cursors drift, so a plan stands until other contracts need polling or fewer streams would do."""
+
+        def outline(coverage: Coverage) -> tuple[object, int]:
+            streams = plan_streams(coverage)
+            stopped = {each: bool(coverage.watches[each].gap) for contracts in streams for each in contracts}
+            return (stopped, coverage.halt, coverage.epoch), len(streams)
+
+        work, streams = outline(planned)
+        while True:
+            await asyncio.sleep(_REPLAN_EVERY)
+            work_now, streams_now = outline(await read_coverage(self.log.database))
+            if work_now != work or streams_now < streams:
+                return
+
+
+class _Tail:
+    """Follows one stream."""
+
+    def __init__(self, poller: Poller, stream: Stream) -> None:
+        self._poller, self._stream = poller, stream
+        self._log, self._rpc, self._settings = poller.log, poller.rpc, poller.settings
+        self._pager = Pager(poller.rpc, poller.settings.page_limit)
+        self._backoff = Backoff(longest=poller.settings.max_backoff)
+        self._refusals = 0
+        self._advanced_at = time.monotonic()
+
+    async def run(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                await self._catch_up()
+                await asyncio.sleep(began + self._settings.interval - time.monotonic())
+            except RpcError as error:
+                logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
+                self._poller.resume_at = max(self._poller.resume_at, time.monotonic() + error.retry_after)
+                with suppress(psycopg.OperationalError):
+                    await watchlist.note_error(self._log.database, self._stream.ids, str(error))
+                await self._backoff.wait(at_least=error.retry_after)
+
+    async def _catch_up(self) -> None:
+        async with self._poller.turn:
+            await asyncio.sleep(self._poller.resume_at - time.monotonic())
+            await self._poller.continuity.check_node()
+            page = await self._fetch(self._stream.cursor or await self._start())
+        while page and page.through > page.after:
+            if page.at_tip:
+                return await self._append(page)
+            # A failure to fetch must not interrupt the append, or the stream would lose track of its revision.
+            async with background(self._fetch_after(page)) as following:
+                await self._append(page)
+                page = await following
+        if page:
+            await self._note_quiet(page)
+        return None
+
+    async def _start(self) -> Position:
+        """Chosen afresh until the first page commits, and further from the node's floor after each refusal."""
+        if self._settings.start_ledger:
+            return end_of(self._settings.start_ledger - 1)
+        node, lookback = await self._rpc.health(), self._settings.start_lookback
+        floor = min(node.oldest_ledger + 2 ** min(self._refusals, 20) // 2, node.latest_ledger)
+        return end_of(max(floor, 1, node.latest_ledger - lookback if lookback is not None else 0) - 1)
+
+    async def _fetch_after(self, page: Page) -> Page | None:
+        async with self._poller.turn:
+            await asyncio.sleep(self._poller.resume_at - time.monotonic())
+            await self._poller.continuity.check_node()
+            return await self._fetch(page.through, previous=page)
+
+    async def _fetch(self, after: Position, previous: Page | None = None) -> Page | None:
+        try:
+            page = await self._pager.page(self._stream.filter, after)
+            if page.events:
+                witness = previous.events[-1] if previous and previous.events else await self._log.newest()
+                await self._poller.continuity.check_page(page, self._pager, witness)
+        except OutOfRange as refusal:
+            # While a page is being appended the stream is not ours to change. The next round is refused again.
+            return None if previous else await self._refused(after, refusal)
+        self._refusals = 0
+        self._backoff.reset()
+        return page
+
+    async def _refused(self, after: Position, refusal: OutOfRange) -> Page | None:
+        needed = last_whole_ledger(after) + 1
+        if needed == refusal.latest + 1 and self._stream.cursor:
+            return Page(after, after, [], refusal.latest, refusal.oldest, b"")  # caught up, with nothing to ask for
+        self._poller.continuity.doubt()
+        if needed >= refusal.oldest:
+            raise RpcError(f"The node is behind: its newest ledger is {refusal.latest}, and ledger {needed} is needed.")
+        self._refusals += 1
+        if not (self._stream.cursor or self._settings.start_ledger):
+            return None
+        lost = Span(after, end_of(refusal.oldest - 1))
+        message = f"Ledgers {lost.first_ledger}-{lost.last_ledger} are older than this RPC node keeps."
+        if self._refusals < _REFUSALS_BEFORE_A_GAP and not self._stream.after_accepted_gap:
+            raise RpcError(message)
+        message += " Use a node that still has them, or go on without them with `ledgerfold gap accept`."
+        if self._refusals == _REFUSALS_BEFORE_A_GAP:
+            logger.error(message, action="gap", contracts=self._stream.contracts)
+        await watchlist.record_gap(self._log.database, self._stream, lost, refusal.latest, message)
+        return None
+
+    async def _append(self, page: Page) -> None:
+        await self._log.append(self._stream, page, source=str(self._rpc.endpoint))
+        self._advanced_at = time.monotonic()
+        if page.events:
+            logger.info("Appended a page", action="append", events=len(page.events), through=page.through)
+        await self._poller.continuity.anchor(ledger_of(page.through))
+
+    async def _note_quiet(self, page: Page) -> None:
+        if time.monotonic() > self._advanced_at + _QUIET_FOR:
+            await self._rpc.health()  # a stalled node still answers getEvents, but fails this
+        await watchlist.note_poll(self._log.database, self._stream, page)

@@ -1,0 +1,133 @@
+"""Runs a projection's handlers over events, in memory. Live folding and rebuilding both come through here."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ledgerfold.indexer.slices import in_slices
+from ledgerfold.indexer.stellar.events import RawEvent, symbols
+from ledgerfold.indexer.stellar.values import DecodeError, escape
+from ledgerfold.readmodel.cache import Key, RowCache
+from ledgerfold.readmodel.columns import Misfit
+from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.rows import Rows
+from ledgerfold.readmodel.tables import Row
+
+MAX_CACHED_ROWS = 150_000
+_MAX_UNREAD_ROWS = 5_000  # a table that no handler has read is not worth caching
+_BATCH = 2_500
+
+Load: TypeAlias = Callable[[type[Row], Collection[Key]], Awaitable[Mapping[Key, Row]]]
+
+
+class Failure(NamedTuple):
+    event: RawEvent
+    reason: str
+
+
+class _Route(NamedTuple):
+    decode: Callable[[RawEvent], Any]
+    handle: Callable[..., None]
+    tables: tuple[Rows[Any], ...]
+
+
+class Fold:
+    def __init__(self, projection: Projection, load: Load, *, empty: bool) -> None:
+        self.caches = [RowCache(row_type, whole=empty) for row_type in projection.row_types]
+        self._load = load
+        rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache) for cache in self.caches}
+        self._routes: dict[str | None, list[_Route]] = {}
+        for event_type, function, row_types in projection.handlers:
+            route = _Route(event_type.__decode__, function, tuple(rows[each] for each in row_types))
+            self._routes.setdefault(event_type.__symbol__, []).append(route)
+
+    async def apply(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
+        """Folds the events, and returns those that have to be quarantined."""
+        failures: list[Failure] = []
+        async for batch in in_slices(events, _BATCH):
+            failures += await self._until_nothing_is_missed(batch, deployments)
+        return failures
+
+    def trim(self) -> None:
+        """Bounds the memory. No flush may be in progress, or a dropped row could be loaded from before it."""
+        for cache in self.caches:
+            if not cache.was_read and len(cache.rows) > _MAX_UNREAD_ROWS:
+                cache.evict()
+        for cache in sorted(self.caches, key=lambda cache: -len(cache.rows)):
+            if sum(len(each.rows) for each in self.caches) > MAX_CACHED_ROWS:
+                cache.evict()
+
+    async def _until_nothing_is_missed(
+        self, batch: Sequence[RawEvent], deployments: Mapping[str, int]
+    ) -> list[Failure]:
+        """Handlers cannot wait, so a pass that misses rows only serves to name them. One query a table loads them."""
+        marks = self._marks()
+        while True:
+            failures = [each async for some in in_slices(batch) for each in self._checked(some, deployments)]
+            if not any(cache.missed for cache in self.caches):
+                return failures
+            self._undo(marks)
+            for cache in self.caches:
+                if cache.missed:
+                    found = await self._load(cache.row_type, cache.missed)
+                    cache.rows |= {key: found.get(key) for key in cache.missed}
+                    cache.missed.clear()
+
+    def _checked(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
+        """Checks the rows of many events at once, and goes event by event only to find whose row does not fit."""
+        marks = self._marks()
+        failures = self._handle(events, deployments)
+        try:
+            for cache, mark in zip(self.caches, marks, strict=True):
+                cache.check(mark)
+        except Misfit as misfit:
+            self._undo(marks)
+            if len(events) == 1:
+                return [_failure(events[0], misfit)]
+            return [failure for event in events for failure in self._checked([event], deployments)]
+        return failures
+
+    def _handle(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
+        failures = []
+        for raw in events:
+            routes = self._routes.get(symbols[raw.topics[0]]) if raw.topics else None
+            if routes is None or (not raw.successful and raw.rolled_back):
+                continue
+            deployment = deployments[raw.contract]
+            tables: tuple[Rows[Any], ...] = ()
+            try:
+                event, handle, tables = _decode(raw, routes)
+                for rows in tables:
+                    rows._deployment = deployment
+                handle(event, *tables)
+            except MemoryError:
+                raise  # no fault of the event's
+            except Exception as error:
+                failures.append(_failure(raw, error))
+                for rows in tables:
+                    rows._drafts.clear()
+            for rows in tables:
+                if drafts := rows._drafts:
+                    rows._cache.merge(deployment, drafts)
+                    drafts.clear()
+        return failures
+
+    def _marks(self) -> list[int]:
+        return [cache.mark for cache in self.caches]
+
+    def _undo(self, marks: list[int]) -> None:
+        for cache, mark in zip(self.caches, marks, strict=True):
+            cache.undo(mark)
+
+
+def _decode(raw: RawEvent, routes: list[_Route]) -> tuple[Any, Callable[..., None], tuple[Rows[Any], ...]]:
+    objections: tuple[str, ...] = ()
+    for decode, handle, tables in routes:
+        try:
+            return decode(raw), handle, tables
+        except DecodeError as objection:
+            objections += (str(objection),)
+    raise DecodeError("; or ".join(dict.fromkeys(objections)))
+
+
+def _failure(event: RawEvent, error: Exception) -> Failure:
+    return Failure(event, escape(f"{type(error).__name__}: {error}"[:500].encode(errors="replace")))

@@ -1,0 +1,127 @@
+"""The worker: the poller and one projector for each projection, each under its lease."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import psycopg
+import structlog
+
+from ledgerfold.indexer import watchlist
+from ledgerfold.indexer.coverage import read_coverage
+from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.poller import Poller, PollSettings
+from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.indexer.stellar.rpc import Rpc
+from ledgerfold.readmodel import builds
+from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.projector import Outdated, Projector
+from ledgerfold.readmodel.rebuild import Superseded, rebuild, rebuild_lease, refuse_older
+from ledgerfold.schema.backoff import Backoff
+from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
+from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.leases import Lease
+from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.signals import Signals
+from ledgerfold.schema.tasks import first_of
+
+logger = structlog.get_logger()
+
+T = TypeVar("T")
+
+
+async def run_worker(
+    database: Database,
+    endpoint: Endpoint,
+    wanted: Mapping[str, Sequence[str]],
+    projections: Sequence[Projection],
+    settings: PollSettings,
+    log: Log | None = None,
+) -> None:
+    """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
+    log = log or Log(database)
+    bound = await _persistently(partial(_prepare, database, wanted))
+    async with Rpc(endpoint) as rpc, Signals(database) as signals:
+        jobs: dict[str, Callable[[], Awaitable[None]]] = {"poller": Poller(log, rpc, settings).run}
+        for each in projections:
+            if each.name in bound:
+                # By version, so that an older worker keeps the live build moving while a newer one rebuilds.
+                jobs[f"projection:{each.name}:{each.version}"] = partial(_keep_folded, log, signals, each)
+        await first_of(
+            *(Lease(database, job).run(partial(_persistently, work)) for job, work in jobs.items()),
+            _persistently(partial(_sweep, database)),
+        )
+
+
+async def _prepare(database: Database, wanted: Mapping[str, Sequence[str]]) -> set[str]:
+    """Returns the names of the projections that have something to fold."""
+    async with await database.connect() as connection:
+        await migrate(connection)
+    if wanted:
+        await watchlist.record(database, wanted)
+    watches = (await read_coverage(database)).watches.values()
+    if not any(watch.polled for watch in watches):
+        raise LedgerfoldError(
+            "There is nothing to index. Name a contract, as in --watch C…=token, or give --watch all."
+        )
+    return {name for watch in watches for name in watch.projections}
+
+
+async def _persistently(work: Callable[[], Awaitable[T]]) -> T:
+    backoff = Backoff(longest=3)
+    while True:
+        try:
+            return await work()
+        except psycopg.OperationalError as error:
+            logger.warning("The database failed; retrying", action="database_failed", reason=reason_of(error))
+            await backoff.wait()
+
+
+async def _keep_folded(log: Log, signals: Signals, projection: Projection) -> None:
+    backoff = Backoff(longest=30, first=2)
+    while True:
+        try:
+            await _follow_live_build(log, signals, projection)
+        except Superseded as newer:
+            logger.warning(str(newer), action="superseded")
+            await asyncio.Event().wait()  # the rest of this worker is still of use
+        except psycopg.Error as error:
+            if is_passing(error):
+                raise
+            # Rows are checked before they are flushed, so this is no event's fault and nothing is quarantined.
+            reason = f"Postgres refused a write: {reason_of(error)}"
+            logger.error("A projection has halted", action="halted", projection=projection.name, reason=reason)
+            await builds.note_error(log.database, projection.name, reason)
+            await backoff.wait()
+
+
+async def _follow_live_build(log: Log, signals: Signals, projection: Projection) -> None:
+    """Returns when there is a reason to look at the live build afresh."""
+    live = await builds.live_build(log.database, projection.name)
+    if live and live.version >= projection.version:
+        refuse_older(projection, live.version)
+        if live.fingerprint != projection.fingerprint:
+            raise LedgerfoldError(
+                f"The projection {projection.name!r} has changed since its tables were built, and is still version "
+                f"{projection.version}. Raise its version, or run `ledgerfold reindex {projection.name}`."
+            )
+        with suppress(Outdated):
+            async with Projector(log, projection, live) as projector:
+                with suppress(Fenced):
+                    await projector.follow(signals)
+                return
+
+    async def rebuild_unless_done() -> None:
+        now = await builds.live_build(log.database, projection.name)
+        if (now and now.id) == (live and live.id):
+            await rebuild(log, projection)
+
+    await rebuild_lease(log, projection).run(rebuild_unless_done)
+
+
+async def _sweep(database: Database) -> None:
+    while True:
+        await builds.drop_retired(database)
+        await asyncio.sleep(20)
