@@ -42,7 +42,7 @@ def names(columns: tuple[str, ...]) -> Composable:
 
 
 def deployments(coverage: Coverage, projection: str) -> list[Watch]:
-    """The watches that a projection folds. Under `all`, each contract has rows of its own and they share a checkpoint."""
+    """The watches that a projection folds. Under `all`, contracts have rows of their own and share a checkpoint."""
     bound = {contract: watch for contract, watch in coverage.watches.items() if projection in watch.projections}
     everything = bound.pop(ALL, None)
     if everything and (everything.polled or not any(watch.polled for watch in bound.values())):
@@ -115,7 +115,7 @@ async def create_indexes(database: Database, build: Build) -> None:
 
 
 async def retire(connection: Connection, projection: str, state: str) -> list[int]:
-    """Returns the versions of the builds that were retired. It waits for their commits in progress, and fences later ones."""
+    """Waits for those builds' commits in progress, fences later ones, and returns their versions."""
     cursor = await connection.execute(
         """update ledgerfold.builds set state = 'retired', retired_at = clock_timestamp()
            where (projection, state) = (%s, %s) returning version""",

@@ -119,7 +119,7 @@ def _key_columns(table: Table, keys: Collection[Key]) -> list[list[Any]]:
 
 
 def _storable(table: Table, keys: list[Key]) -> list[Key]:
-    """A handler may ask for a key of the wrong type or size. No such row is stored, and Postgres would refuse to look."""
+    """A handler may ask for a key of the wrong type or size. No such row is stored, and Postgres would object."""
     try:
         for name, values in zip(table.key, _key_columns(table, keys), strict=True):
             table.column(name).check(values, indexed=True)
