@@ -1,0 +1,96 @@
+"""What all requests of a process share."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn, TypeAlias
+
+import msgspec
+import psycopg
+import structlog
+from litestar import Request, Response
+from psycopg.abc import Params, QueryNoTemplate
+
+from ledgerfold.api.chunks import Chunks
+from ledgerfold.api.policy import JSON
+from ledgerfold.api.settings import ApiSettings
+from ledgerfold.api.streams import Streams
+from ledgerfold.indexer.feed import Feed
+from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.state import SharedReading, States
+from ledgerfold.readmodel.status import read_status
+from ledgerfold.readmodel.tables import Table
+from ledgerfold.schema.backoff import Backoff
+from ledgerfold.schema.database import Database, is_passing, reason_of
+from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.signals import Signals
+
+logger = structlog.get_logger()
+
+HttpRequest: TypeAlias = Request[Any, Any, Any]
+
+
+class _ApiDatabase(Database):
+    """Answers nothing until migrated. It cancels a slow statement from our side, which works through a pooler."""
+
+    def __init__(self, conninfo: str, settings: ApiSettings) -> None:
+        # The wait for a connection ends first, so that /ready can tell an absent server from a slow one.
+        super().__init__(conninfo, role="ledgerfold api", timeout=settings.ready_timeout * 0.8)
+        self._statement_timeout = settings.statement_timeout or None
+        self.migrated = False
+
+    async def rows(
+        self, query: QueryNoTemplate, params: Params | None = None, *, binary: bool = False
+    ) -> list[tuple[Any, ...]]:
+        if not self.migrated:
+            raise psycopg.OperationalError("the database has not been reached and migrated yet")
+        async with asyncio.timeout(self._statement_timeout):
+            return await super().rows(query, params, binary=binary)
+
+
+class Backend:
+    def __init__(self, conninfo: str, projections: Sequence[Projection], settings: ApiSettings) -> None:
+        self.settings = settings
+        self.declared: Mapping[str, Sequence[Table]] = {each.name: each.tables for each in projections}
+        self.database = _ApiDatabase(conninfo, settings)
+        self.streams = Streams(settings.max_streams)
+        self.states = States(self.database, on_revision=self.streams.wake)
+        self.status = SharedReading(lambda: read_status(self.database))
+        self.feed = Feed(self.database)
+        self.chunks = Chunks(self.feed)
+
+    async def follow(self) -> NoReturn:
+        """Migrates, then turns each signal into a new state."""
+        await self._migrate()
+        async with Signals(self.database) as signals:
+            while True:
+                committed = signals.upcoming()
+                with suppress(psycopg.Error, TimeoutError):  # streams pause, and /ready says why
+                    await self.states.fresh()
+                await committed.wait()
+
+    async def _migrate(self) -> None:
+        backoff = Backoff(longest=3)
+        while not self.database.migrated:
+            try:
+                async with await self.database.connect() as connection:
+                    await migrate(connection)
+                self.database.migrated = True
+            except psycopg.Error as error:
+                if not is_passing(error):
+                    raise LedgerfoldError(
+                        f"The schema could not be migrated: {reason_of(error)}. "
+                        "Run `ledgerfold migrate` as a user who may change it."
+                    ) from error
+                logger.warning("The database failed; retrying", action="database_failed", reason=reason_of(error))
+                await backoff.wait()
+
+
+def backend_of(request: HttpRequest) -> Backend:
+    backend: Backend = request.app.state["backend"]
+    return backend
+
+
+def json_response(body: object, status: int = 200) -> Response[bytes]:
+    return Response(msgspec.json.encode(body), status_code=status, media_type=JSON)

@@ -1,0 +1,67 @@
+"""What a client is told when a request fails."""
+
+from collections.abc import Mapping
+
+import psycopg
+import structlog
+from litestar.exceptions import HTTPException
+from msgspec import Struct
+
+from ledgerfold.schema.database import is_passing, reason_of
+
+logger = structlog.get_logger()
+
+_CODES = {
+    400: "BAD_REQUEST",
+    401: "UNAUTHORIZED",
+    403: "FORBIDDEN",
+    404: "NOT_FOUND",
+    408: "REQUEST_TIMEOUT",
+    413: "PAYLOAD_TOO_LARGE",
+    429: "RATE_LIMITED",
+    503: "SERVICE_UNAVAILABLE",
+}
+
+
+class Error(Struct, rename="camel"):
+    error: str
+    code: str
+    correlation_id: str
+
+
+class ApiError(Exception):
+    """Its message is sent to the client. `details` are further keys of the body."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        code: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        details: Mapping[str, object] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status, self.headers, self.details = status, headers or {}, details or {}
+        self.code = code or _CODES.get(status, "CLIENT_ERROR" if status < 500 else "INTERNAL_ERROR")
+
+
+def for_client(error: Exception, correlation_id: str) -> ApiError:
+    """Any other exception's own text goes to the log only."""
+    match error:
+        case ApiError():
+            return error
+        case HTTPException(status_code=404 | 405):
+            return ApiError(404, "There is no such route.", code="ROUTE_NOT_FOUND")
+        case HTTPException(status_code=status) if status < 500:
+            return ApiError(status, "The request is malformed.")
+        case TimeoutError():
+            logger.warning("A query took too long", action="query_timeout", reqId=correlation_id)
+            return ApiError(503, "The database took too long to answer.")
+        case psycopg.Error() if is_passing(error):
+            logger.warning(
+                "The database failed", action="database_failed", reason=reason_of(error), reqId=correlation_id
+            )
+            return ApiError(503, "The database is unavailable.", code="DATABASE_UNAVAILABLE")
+    logger.error("A request failed", action="request_failed", reqId=correlation_id, exc_info=error)
+    return ApiError(500, "Something went wrong on our side.")

@@ -1,0 +1,74 @@
+"""The status as Prometheus metrics. Only the counts of streams differ from one process to another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ledgerfold.api.streams import Streams
+from ledgerfold.readmodel.status import Status
+
+
+def exposition(status: Status | None, streams: Streams) -> bytes:
+    return generate_latest(_Reading(status, streams))
+
+
+class _Reading(Collector):
+    def __init__(self, status: Status | None, streams: Streams) -> None:
+        self._status, self._streams = status, streams
+
+    def collect(self) -> Iterator[Metric]:
+        yield _gauge("database_up", "Whether the status could be read", self._status is not None)
+        yield _gauge("streams", "Streams open on this process", self._streams.open)
+        yield CounterMetricFamily("ledgerfold_streams_opened", "Streams opened on this process", self._streams.opened)
+        if self._status:
+            yield from _of_log(self._status)
+            yield from _of_projections(self._status)
+
+
+def _of_log(status: Status) -> Iterator[Metric]:
+    yield _gauge("worker_alive", "Whether a worker holds the poller's lease", status.worker_alive)
+    yield _gauge("reorg_halted", "Whether a reorg has halted indexing", status.reorg is not None)
+    yield _gauge("latest_ledger", "The node's tip, when last heard", status.latest_ledger)
+    yield _gauge("folded_ledger", "The last ledger that every projection has folded whole", status.folded_ledger)
+    label, polled = ["contract"], [([each.contract_id], each) for each in status.polled]
+    yield _gauges("scanned_ledger", "The last ledger scanned whole", label, [(k, c.to_ledger) for k, c in polled])
+    yield _gauges("lag_ledgers", "Ledgers from the last scanned to the tip", label, [(k, c.lag) for k, c in polled])
+    yield _gauges("poll_age_seconds", "Time since the last poll", label, [(k, c.seconds_since_poll) for k, c in polled])
+    yield _gauges("poll_failing", "Whether the last poll failed", label, [(k, bool(c.error)) for k, c in polled])
+    yield _gauges(
+        "gaps",
+        "Ranges of history that are missing",
+        ["contract", "state"],
+        [
+            ([each.contract_id, state], sum(gap.accepted == accepted for gap in each.gaps))
+            for each in status.polled
+            for state, accepted in (("open", False), ("accepted", True))
+        ],
+    )
+
+
+def _of_projections(status: Status) -> Iterator[Metric]:
+    label, named = ["projection"], [([each.name], each) for each in status.projections]
+    yield _gauges("projection_halted", "Whether folding has halted", label, [(k, bool(p.error)) for k, p in named])
+    yield _gauges(
+        "projection_filling", "Whether a build is being filled", label, [(k, bool(p.filling)) for k, p in named]
+    )
+    label = ["projection", "contract"]
+    folded = [([p.name, d.contract_id], d) for p in status.projections for d in p.deployments if not d.dropped]
+    yield _gauges("projection_lag_ledgers", "Ledgers scanned and not folded", label, [(k, d.lag) for k, d in folded])
+    yield _gauges("quarantined_events", "Events that did not fold", label, [(k, d.quarantined) for k, d in folded])
+
+
+def _gauge(name: str, meaning: str, value: int | None) -> Metric:
+    return _gauges(name, meaning, [], [([], value)])
+
+
+def _gauges(name: str, meaning: str, labels: Sequence[str], samples: Iterable[tuple[list[str], int | None]]) -> Metric:
+    """A value that is not known is left out, never given as 0."""
+    family = GaugeMetricFamily(f"ledgerfold_{name}", meaning, labels=labels)
+    for values, value in samples:
+        if value is not None:
+            family.add_metric(values, value)
+    return family

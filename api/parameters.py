@@ -1,0 +1,103 @@
+"""A parameter's rule is written once, and gives both its check and its place in the OpenAPI document."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+from urllib.parse import parse_qs
+
+from ledgerfold.api.errors import ApiError
+from ledgerfold.indexer.stellar import addresses, position
+
+T = TypeVar("T")
+Query: TypeAlias = Mapping[str, list[str]]
+Schema: TypeAlias = dict[str, Any]
+
+MAX_LIMIT, DEFAULT_LIMIT = 1000, 100
+
+
+def query_of(scope: Mapping[str, Any]) -> Query:
+    """Bytes that are not UTF-8 become surrogates, which every rule refuses."""
+    text = scope["query_string"].decode(errors="surrogateescape")
+    return parse_qs(text, keep_blank_values=True, errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class Parameter(Generic[T]):
+    name: str
+    expected: str  # completes "<name> must be ..."
+    parse: Callable[[str], T]  # raises ValueError
+    schema: Schema
+    place: str = "query"
+
+    def read(self, query: Query) -> T | None:
+        """An empty value is an absent one."""
+        return self.check(text) if (text := self.text_in(query)) else None
+
+    def text_in(self, query: Query) -> str | None:
+        texts = query.get(self.name, [])
+        if len(texts) > 1:
+            raise ApiError(400, f"{self.name} must be given only once.")
+        return next(iter(texts), None)
+
+    def check(self, text: str) -> T:
+        try:
+            return self.parse(text)
+        except (ValueError, OverflowError):
+            code = "VALIDATION_FAILED" if "enum" in self.schema else None
+            raise ApiError(400, f"{self.name} must be {self.expected}.", code=code) from None
+
+
+def where(holds: Callable[[str], object]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not holds(text):
+            raise ValueError
+        return text
+
+    return parse
+
+
+def matching(pattern: str) -> Callable[[str], str]:
+    return where(re.compile(pattern).fullmatch)
+
+
+def text_schema(pattern: str) -> Schema:
+    return {"type": "string", "pattern": f"^{pattern}$"}
+
+
+def _limit(text: str) -> int:
+    if not (re.fullmatch("[0-9]{1,9}", text) and 1 <= int(text) <= MAX_LIMIT):
+        raise ValueError
+    return int(text)
+
+
+def _strkey(holds: Callable[[str], bool]) -> Callable[[str], str]:
+    return lambda text: where(holds)(where(str.isascii)(text).upper())
+
+
+LIMIT = Parameter(
+    "limit",
+    f"a whole number from 1 to {MAX_LIMIT}",
+    _limit,
+    {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT},
+)
+ORDER = Parameter(
+    "order", "asc or desc", matching("asc|desc"), {"type": "string", "enum": ["asc", "desc"], "default": "asc"}
+)
+CONTRACT = Parameter(
+    "contract", "a contract id: C and 55 more characters, with a right checksum",
+    _strkey(addresses.is_contract), text_schema("C[A-Z2-7]{55}"),
+)  # fmt: skip
+ADDRESS = Parameter(
+    "address", "a Stellar address, such as G… or C…, with a right checksum",
+    _strkey(addresses.is_address), text_schema("[A-Z2-7]{56,69}"),
+)  # fmt: skip
+SYMBOL = Parameter(
+    "symbol", "an event's first topic: up to 128 characters of UTF-8, with no NUL",
+    matching("[^\0\ud800-\udfff]{1,128}"), {"type": "string", "maxLength": 128},
+)  # fmt: skip
+TX = Parameter("tx", "a transaction hash of 64 hex digits", matching("[0-9a-fA-F]{64}"), text_schema("[0-9a-fA-F]{64}"))
+EVENT_CURSOR = Parameter(
+    "cursor", "an event id, such as a nextCursor: 19 digits, a dash and 10 digits",
+    where(position.is_position), {"type": "string", "pattern": position.PATTERN},
+)  # fmt: skip

@@ -1,0 +1,111 @@
+"""What holds for every response: its headers, CORS, HEAD, the error envelope and the log line."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from typing import Any, TypeAlias
+from uuid import uuid4
+
+import msgspec
+import structlog
+
+from ledgerfold.api.errors import Error, for_client
+
+Message: TypeAlias = dict[str, Any]
+Receive: TypeAlias = Callable[[], Awaitable[Message]]
+Send: TypeAlias = Callable[[Message], Awaitable[None]]
+App: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
+Headers: TypeAlias = list[tuple[bytes, bytes]]
+
+JSON = "application/json; charset=utf-8"
+
+_SECURITY: Headers = [
+    (b"strict-transport-security", b"max-age=31536000; includeSubDomains"),
+    (b"x-frame-options", b"DENY"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"no-referrer"),
+    (
+        b"content-security-policy",
+        b"default-src 'self'; base-uri 'self'; script-src 'self'; form-action 'self'; script-src-attr 'none'; "
+        b"object-src 'none'; frame-ancestors 'none'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        b"font-src 'self' data:",
+    ),
+]
+_EXPOSED = (
+    b"access-control-expose-headers",
+    b"X-Total-Count, x-correlation-id, X-Data-Stale, Retry-After, ETag, "
+    b"x-ratelimit-limit, x-ratelimit-remaining, x-ratelimit-reset",
+)
+
+
+def header(headers: Iterable[tuple[bytes, bytes]], wanted: bytes) -> bytes | None:
+    for name, value in headers:
+        if name == wanted:
+            return value
+    return None
+
+
+async def respond(send: Send, status: int, headers: Headers, body: bytes = b"") -> None:
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+class Policy:
+    """The outermost layer. A layer or a route inside it refuses a request by raising ApiError."""
+
+    def __init__(self, app: App, cors_origins: Collection[str]) -> None:
+        self._app = app
+        self._origins = {origin.encode() for origin in cors_origins}
+        self._logger = structlog.get_logger().bind()  # bound once, so that a silenced line is an empty call
+        if "*" in cors_origins:
+            self._logger.warning("Pages from any origin may read this API", action="cors")
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        began, correlation_id, method, path = time.perf_counter(), str(uuid4()), scope["method"], scope["path"]
+        added = [*_SECURITY, (b"x-correlation-id", correlation_id.encode()), *self._cors(scope)]
+        status = None
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, own = message["status"], message["headers"]
+                message["headers"] = [*own, *added]
+                if not header(own, b"cache-control"):
+                    message["headers"].append((b"cache-control", b"no-store"))
+            await send(message)
+
+        try:
+            if method == "OPTIONS" and header(scope["headers"], b"access-control-request-method"):
+                await _answer_preflight(scope, send_with_headers)
+            elif method == "HEAD":  # the server leaves out the body
+                await self._app(scope | {"method": "GET"}, _already_gone, send_with_headers)
+            else:
+                await self._app(scope, receive, send_with_headers)
+        except Exception as error:
+            refusal = for_client(error, correlation_id)
+            if status is None:
+                body = msgspec.to_builtins(Error(str(refusal), refusal.code, correlation_id)) | dict(refusal.details)
+                headers = {"content-type": JSON, **refusal.headers}
+                encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+                await respond(send_with_headers, refusal.status, encoded, msgspec.json.encode(body))
+        ms = round((time.perf_counter() - began) * 1000, 1)
+        self._logger.info(
+            "Answered", action="request", method=method, path=path, status=status, ms=ms, reqId=correlation_id
+        )
+
+    def _cors(self, scope: Message) -> Headers:
+        origin = header(scope["headers"], b"origin")
+        if origin and (origin in self._origins or b"*" in self._origins):
+            return [(b"vary", b"Origin"), (b"access-control-allow-origin", origin), _EXPOSED]
+        return [(b"vary", b"Origin")]
+
+
+async def _answer_preflight(scope: Message, send: Send) -> None:
+    headers = [(b"access-control-allow-methods", b"GET,HEAD,PUT,PATCH,POST,DELETE")]
+    if requested := header(scope["headers"], b"access-control-request-headers"):
+        headers += [(b"access-control-allow-headers", requested), (b"vary", b"Access-Control-Request-Headers")]
+    await respond(send, 204, headers)
+
+
+async def _already_gone() -> Message:
+    """Ends a stream as soon as its headers are out."""
+    return {"type": "http.disconnect"}

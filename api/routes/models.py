@@ -1,0 +1,139 @@
+"""Any read model's rows. The live build says what its tables are, so serving needs no projection's code."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+from litestar import Response, get
+from msgspec import Struct, defstruct
+
+from ledgerfold.api import cells
+from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
+from ledgerfold.api.errors import ApiError
+from ledgerfold.api.openapi import Operation
+from ledgerfold.api.parameters import CONTRACT, DEFAULT_LIMIT, LIMIT, ORDER, Query, query_of
+from ledgerfold.indexer.coverage import ALL, Coverage
+from ledgerfold.readmodel.builds import deployments
+from ledgerfold.readmodel.queries import Found, Selection, select
+from ledgerfold.readmodel.state import State
+from ledgerfold.readmodel.status import Gap, gaps_of, ledgers_of
+from ledgerfold.readmodel.tables import Table
+
+_ROOT = "/api/v1/models"
+_OWN_PARAMETERS = ("contract", "cursor", "limit", "order")
+
+
+class Covered(Struct, rename="camel"):
+    """The ledgers that these rows are a fold of."""
+
+    contract_id: str
+    from_ledger: int | None
+    to_ledger: int | None
+    quarantined: int
+    gaps: list[Gap]
+
+
+@get(_ROOT + "/{rest:path}")
+async def models(request: HttpRequest) -> Response[bytes]:
+    backend, query = backend_of(request), query_of(request.scope)
+    projection, name, key = _path_parts(request.scope["raw_path"])
+    contract, limit, descending = CONTRACT.read(query), LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
+    state = await backend.states.fresh()
+    table = _table(backend, state, projection, name)
+    equal, after = _key(table, key) if key else _filters(table, query), cells.cursor_parameter(table).read(query)
+    contract = _deployment(state.coverage, projection, contract)
+    selection = Selection(contract, equal, 1) if key else Selection(contract, equal, limit, after, descending)
+    build = state.build(projection)
+    rows, checkpoint = await select(backend.database, build, table, selection) if build else Found([], None)
+    items = cells.to_items(table, rows)
+    covered = Covered(
+        contract,
+        *ledgers_of(checkpoint.span if checkpoint else None),
+        checkpoint.quarantined if checkpoint else 0,
+        gaps_of(state.coverage, contract),
+    )
+    if not key:
+        next_cursor = cells.cursor_after(table, items[-1]) if items else None
+        return json_response({"items": items, "nextCursor": next_cursor, "coverage": covered})
+    if not items:
+        raise ApiError(404, f"{table.name} has no row with that key.", details={"coverage": covered})
+    return json_response({"item": items[0], "coverage": covered})
+
+
+def _path_parts(raw_path: bytes) -> tuple[str, str, list[str]]:
+    """Split before it is unquoted, because a key may hold a slash."""
+    path = raw_path.decode(errors="surrogateescape").removesuffix("/")
+    match [unquote(part, errors="surrogateescape") for part in path.split("/")[_ROOT.count("/") + 1 :]]:
+        case [projection, table, *key]:
+            return projection, table, key
+    raise ApiError(
+        404, f"There is no such route. A table is at {_ROOT}/{{projection}}/{{table}}.", code="ROUTE_NOT_FOUND"
+    )
+
+
+def _table(backend: Backend, state: State, projection: str, name: str) -> Table:
+    known = {**backend.declared, **{build.projection: build.tables for build in state.builds if build.state == "live"}}
+    if projection not in known:
+        raise ApiError(404, f"There is no such projection. There are: {', '.join(sorted(known)) or 'none'}.")
+    tables = {table.name: table for table in known[projection]}
+    if name not in tables:
+        raise ApiError(404, f"{projection} has no such table. It has: {', '.join(sorted(tables))}.")
+    return tables[name]
+
+
+def _deployment(coverage: Coverage, projection: str, contract: str | None) -> str:
+    bound = {watch.contract: watch for watch in deployments(coverage, projection)}
+    if not bound:
+        raise ApiError(404, f"No contract is watched with {projection}.")
+    if contract is None:
+        choices = [each for each, watch in bound.items() if watch.polled] or list(bound)
+        if len(choices) > 1 or choices == [ALL]:
+            raise ApiError(400, f"contract must be given, because {projection} folds more than one.")
+        return choices[0]
+    if contract not in bound and ALL not in bound:
+        raise ApiError(404, f"That contract is not watched with {projection}.")
+    return contract
+
+
+def _key(table: Table, parts: Sequence[str]) -> dict[str, object]:
+    if len(parts) != len(table.key):
+        raise ApiError(400, f"The key of {table.name} must be given as {'/'.join(table.key)}.")
+    pairs = zip(table.key, parts, strict=True)
+    return {name: cells.column_parameter(table.column(name)).check(part) for name, part in pairs}
+
+
+def _filters(table: Table, query: Query) -> dict[str, object]:
+    equal = {}
+    for column in table.columns:
+        if column.name in query and column.name not in _OWN_PARAMETERS:
+            if column.name not in table.filters:
+                raise ApiError(400, f"{column.name} is not indexed. Filter by: {', '.join(table.filters)}.")
+            parameter = cells.column_parameter(column)
+            equal[column.name] = parameter.check(parameter.text_in(query) or "")
+    return equal
+
+
+HANDLERS = [models]
+
+
+def operations(declared: Mapping[str, Sequence[Table]]) -> Iterator[Operation]:
+    for projection, tables in declared.items():
+        for table in tables:
+            path, title = f"{_ROOT}/{projection}/{table.name}", f"{projection}.{table.name}"
+            row: Any = defstruct(title, [(column.name, cells.wire_type(column)) for column in table.columns])
+            fields: list[Any] = [("items", list[row]), ("nextCursor", str | None), ("coverage", Covered)]
+            filters = [cells.column_parameter(table.column(name)) for name in dict.fromkeys(table.filters)]
+            yield Operation(
+                path,
+                f"Rows of {table.name}, in key order",
+                defstruct(f"{title}.page", fields),
+                (CONTRACT, *filters, ORDER, cells.cursor_parameter(table), LIMIT),
+                tag=projection,
+            )
+            yield Operation(
+                path + "".join(f"/{{{name}}}" for name in table.key),
+                f"One row of {table.name}",
+                defstruct(f"{title}.one", [("item", row), ("coverage", Covered)]),
+                (CONTRACT, *(cells.column_parameter(table.column(name), "path") for name in table.key)),
+                tag=projection,
+            )

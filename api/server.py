@@ -1,0 +1,145 @@
+"""Runs the API on Granian, inside this process, so that nothing is left holding the port when the process dies."""
+
+import asyncio
+import errno
+import os
+import resource
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+import structlog
+import uvloop
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.net import SocketHolder  # type: ignore[attr-defined]
+from granian.server.embed.asyncio import Server
+
+from ledgerfold.api.app import create_app
+from ledgerfold.api.backend import Backend
+from ledgerfold.api.policy import App
+from ledgerfold.api.settings import ApiSettings
+from ledgerfold.readmodel.projection import Projection
+from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.tasks import first_of
+
+__all__ = ["ApiSettings", "run_api", "serve"]
+
+logger = structlog.get_logger()
+
+GRACE = 2.0  # seconds that a request in progress has to finish, at shutdown
+_BACKLOG = 4096
+_SPARE_FILES = 256  # kept from streams, for other requests and the database
+_MOST_REQUESTS = 4096  # at once, beside the streams
+_UNREAD_MS = 30_000
+
+
+def serve(
+    conninfo: str,
+    projections: Sequence[Projection],
+    settings: ApiSettings,
+    on_listening: Callable[[str], None] = lambda url: None,
+) -> None:
+    """Returns after SIGTERM or SIGINT."""
+
+    async def until_signalled() -> None:
+        signalled = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        await first_of(run_api(conninfo, projections, settings, on_listening), signalled.wait())
+
+    uvloop.run(until_signalled())
+
+
+async def run_api(
+    conninfo: str,
+    projections: Sequence[Projection],
+    settings: ApiSettings,
+    on_listening: Callable[[str], None] = lambda url: None,
+) -> None:
+    """Runs until it is cancelled. With port 0 it takes a free one, and `on_listening` is told which."""
+    settings = msgspec.structs.replace(settings, max_streams=_streams_allowed(settings.max_streams))
+    backend = Backend(conninfo, projections, settings)
+    app = create_app(backend)
+    with _listen(settings.host, settings.port) as listener:
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        async with backend.database, _serving(app, listener, settings.max_streams) as serving:
+            logger.info("Listening", action="listening", url=url)
+            on_listening(url)
+            try:
+                await first_of(backend.follow(), backend.streams.beat(), asyncio.shield(serving))
+            finally:
+                backend.streams.close()
+
+
+def _streams_allowed(wanted: int) -> int:
+    """Each stream is an open file, and the soft limit on those is often only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = wanted + _MOST_REQUESTS
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return wanted
+    with suppress(ValueError, OSError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (needed if hard == resource.RLIM_INFINITY else min(needed, hard), hard)
+        )
+    return max(1, min(wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_FILES))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Granian's own socket has SO_REUSEPORT, with which a second server would silently take half of the requests."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise LedgerfoldError(
+                f"Port {port} on {host} is already in use. Stop what is using it, or set PORT to another."
+            ) from None
+        raise LedgerfoldError(f"Cannot listen on {host}, port {port}: {error.strerror}. Check HOST and PORT.") from None
+    # Each connection inherits these. The second drops a client that has stopped reading, where the system can.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MS)
+    return listener
+
+
+class _Granian(Server):
+    def __init__(self, app: App, listener: socket.socket, max_streams: int) -> None:
+        super().__init__(
+            app,
+            interface=Interfaces.ASGINL,
+            http=HTTPModes.http1,
+            websockets=False,
+            backpressure=max_streams + _MOST_REQUESTS,
+            log_level=LogLevels.error,
+            log_dictconfig={"handlers": {}, "loggers": {}},  # so that its errors reach the root logger
+        )
+        self._listener = listener
+
+    def _init_shared_socket(self) -> None:
+        self._ssp, self._shd = None, SocketHolder(self._listener.detach(), False, _BACKLOG)  # type: ignore
+
+
+@asynccontextmanager
+async def _serving(app: App, listener: socket.socket, max_streams: int) -> AsyncIterator[asyncio.Task[None]]:
+    port, server = listener.getsockname()[1], _Granian(app, listener, max_streams)
+    serving = asyncio.create_task(server.serve())
+    try:
+        yield serving
+    finally:
+        server.stop()  # type: ignore[no-untyped-call]
+        await asyncio.wait([serving], timeout=GRACE)
+        if not serving.done():
+            _hang_up(port)
+            await asyncio.wait([serving], timeout=GRACE)
+
+
+def _hang_up(port: int) -> None:
+    """Granian waits for ever on a client that does not read, and has no call to drop one. So we find its socket."""
+    for descriptor in os.listdir("/dev/fd"):
+        with suppress(OSError), socket.fromfd(int(descriptor), socket.AF_INET6, socket.SOCK_STREAM) as each:
+            if isinstance(address := each.getsockname(), tuple) and address[1] == port:
+                each.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,75 @@
+"""Reading any read model, from the layout that is stored with its build."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from psycopg.sql import SQL, Composable, Identifier, Placeholder
+
+from ledgerfold.indexer.coverage import ALL, Span
+from ledgerfold.readmodel.builds import Build, Checkpoint, names
+from ledgerfold.readmodel.tables import Table
+from ledgerfold.schema.database import Database
+
+
+class Selection(NamedTuple):
+    """One deployment's rows, in key order."""
+
+    contract: str
+    equal: Mapping[str, object]  # by column: a whole key, or any of the table's filters
+    limit: int
+    after: Mapping[str, object] | None = None  # the key of the last row already read
+    descending: bool = False
+
+
+class Found(NamedTuple):
+    rows: list[tuple[Any, ...]]  # of the table's columns
+    checkpoint: Checkpoint | None  # exactly what these rows are a fold of
+
+
+async def select(database: Database, build: Build, table: Table, selection: Selection) -> Found:
+    # The index that answers starts with one filtered column, and goes on with the key.
+    lead = next((name for name in table.filters if name in selection.equal), None)
+    ordered = tuple(dict.fromkeys((lead or table.key[0], *table.key)))
+    direction = SQL("desc" if selection.descending else "asc")
+    # The planner cannot see the limit, so it expects to stop early and never sorts a deployment to find a page.
+    query = SQL(
+        """select c.after, c.through, c.quarantined, r.*
+           from (select) one
+           left join ledgerfold.checkpoints c on c.build = %(build)s
+               and c.deployment in (select id from ledgerfold.contracts where address in (%(contract)s, %(all)s))
+           left join (
+               select deployment, {columns} from {table} r
+               where deployment = (select id from ledgerfold.contracts where address = %(contract)s) and {conditions}
+               order by {order} limit (select %(limit)s)
+           ) r on true
+           order by {order}"""
+    ).format(
+        columns=names(tuple(column.name for column in table.columns)),
+        table=build.name_of(table),
+        conditions=SQL(" and ").join(_conditions(selection, lead, ordered) or [SQL("true")]),
+        order=SQL(", ").join(SQL("{} {}").format(Identifier("r", name), direction) for name in ordered),
+    )
+    values = {"build": build.id, "contract": selection.contract, "all": ALL, "limit": selection.limit}
+    values |= {f"equal {name}": value for name, value in selection.equal.items()}
+    values |= {f"after {name}": value for name, value in {**selection.equal, **(selection.after or {})}.items()}
+    found = await database.rows(query, values)
+    after, through, quarantined, deployment = found[0][:4]
+    return Found(
+        [] if deployment is None else [row[4:] for row in found],
+        Checkpoint(Span(after, through), quarantined) if after else None,
+    )
+
+
+def _conditions(selection: Selection, lead: str | None, ordered: Sequence[str]) -> list[Composable]:
+    """The lead column is held between two bounds. With "=" it would drop out of the order, and another index serve."""
+    conditions: list[Composable] = []
+    beyond, up_to = ("<", ">=") if selection.descending else (">", "<=")
+    for name in selection.equal:
+        operators = ["="] if name != lead else [up_to] if selection.after else [">=", "<="]
+        conditions += [
+            SQL("{} {} {}").format(Identifier(name), SQL(op), Placeholder(f"equal {name}")) for op in operators
+        ]
+    if selection.after:
+        bounds = SQL(", ").join(Placeholder(f"after {name}") for name in ordered)
+        conditions.append(SQL("({}) {} ({})").format(names(tuple(ordered)), SQL(beyond), bounds))
+    return conditions

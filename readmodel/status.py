@@ -1,0 +1,188 @@
+"""Where every contract and projection stands. It is read from the database alone, so any process tells the same."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
+from ledgerfold.indexer.streams import plan_streams
+from ledgerfold.readmodel.builds import Build, deployments
+from ledgerfold.readmodel.state import State, read_state
+from ledgerfold.schema.database import Database
+from ledgerfold.schema.leases import held_jobs
+
+
+class Gap(Struct, frozen=True, rename="camel"):
+    from_ledger: int
+    to_ledger: int
+    accepted: bool
+
+
+class ContractStatus(Struct, frozen=True, rename="camel"):
+    contract_id: str
+    projections: tuple[str, ...]
+    dropped: bool
+    from_ledger: int | None
+    to_ledger: int | None  # the last that is scanned whole
+    latest_ledger: int | None  # the node's tip
+    lag: int | None  # ledgers from `to_ledger` to the tip
+    gaps: list[Gap]
+    error: str | None
+    seconds_since_poll: int | None
+
+    @property
+    def open_gaps(self) -> list[Gap]:
+        return [gap for gap in self.gaps if not gap.accepted]
+
+
+class DeploymentStatus(Struct, frozen=True, rename="camel"):
+    contract_id: str
+    dropped: bool
+    checkpoint: Position | None
+    from_ledger: int | None
+    to_ledger: int | None  # the last that is folded whole
+    lag: int | None  # ledgers that are scanned and not yet folded
+    quarantined: int
+
+
+class Filling(Struct, frozen=True, rename="camel"):
+    """A build that is not live yet. Ledgers are summed over its deployments."""
+
+    version: int
+    done_ledgers: int
+    total_ledgers: int
+
+
+class ProjectionStatus(Struct, frozen=True, rename="camel"):
+    name: str
+    version: int | None  # of the live build
+    error: str | None  # why it has halted
+    quarantined: int
+    deployments: list[DeploymentStatus]
+    filling: Filling | None
+
+
+class Reorg(Struct, frozen=True, rename="camel"):
+    detected_at: datetime
+    ledger: int
+    detail: str
+
+
+class Status(Struct, frozen=True, rename="camel"):
+    network: str | None
+    worker_alive: bool
+    reorg: Reorg | None
+    latest_ledger: int | None
+    folded_ledger: int | None
+    contracts: list[ContractStatus]
+    projections: list[ProjectionStatus]
+
+    @property
+    def polled(self) -> list[ContractStatus]:
+        return [each for each in self.contracts if not each.dropped]
+
+
+async def read_status(database: Database) -> Status:
+    state = await read_state(database)
+    coverage, halt = state.coverage, state.coverage.halt
+    asked_for = {contract for stream in plan_streams(coverage) for contract in stream}
+    contracts = [
+        _contract(coverage, watch, coverage.watches[ALL] if watch.polled and contract not in asked_for else watch)
+        for contract, watch in coverage.watches.items()
+    ]
+    names = {name for watch in coverage.watches.values() for name in watch.projections}
+    projections = [_projection(state, name) for name in sorted(names | {each.projection for each in state.builds})]
+    return Status(
+        network=coverage.passphrase,
+        worker_alive="poller" in await held_jobs(database),
+        reorg=Reorg(halt.detected_at, halt.ledger, halt.detail) if halt else None,
+        latest_ledger=max((c.latest_ledger for c in contracts if c.latest_ledger and not c.dropped), default=None),
+        folded_ledger=_folded_ledger(coverage, projections),
+        contracts=contracts,
+        projections=projections,
+    )
+
+
+def gaps_of(coverage: Coverage, contract: str) -> list[Gap]:
+    """What is missing since a contract's start, whether it is polled by itself or with the whole network."""
+    stretches = [
+        each for name in {contract, ALL} & coverage.watches.keys() for each in coverage.watches[name].stretches
+    ]
+    scanned = [each.span for each in stretches if each.kind == "scanned"]
+    start = covered.after if (covered := coverage.of(contract)) else ORIGIN
+    return [
+        Gap(each.span.first_ledger, each.span.last_ledger, accepted=each.kind == "accepted_gap")
+        for each in sorted(set(stretches), key=lambda each: each.span)
+        if each.kind != "scanned"
+        and each.span.through > start
+        and not any(span.after <= each.span.after and each.span.through <= span.through for span in scanned)
+    ]
+
+
+def ledgers_of(span: Span | None) -> tuple[int | None, int | None]:
+    return (span.first_ledger, span.last_ledger) if span else (None, None)
+
+
+def _contract(coverage: Coverage, watch: Watch, polled_with: Watch) -> ContractStatus:
+    first, last = ledgers_of(coverage.of(watch.contract))
+    tip, polled_at = polled_with.latest_ledger, polled_with.polled_at
+    return ContractStatus(
+        contract_id=watch.contract,
+        projections=watch.projections,
+        dropped=not watch.polled,
+        from_ledger=first,
+        to_ledger=last,
+        latest_ledger=tip,
+        lag=max(0, tip - last) if watch.polled and tip is not None and last is not None else None,
+        gaps=gaps_of(coverage, watch.contract),
+        error=polled_with.error,
+        seconds_since_poll=max(0, int((coverage.read_at - polled_at).total_seconds())) if polled_at else None,
+    )
+
+
+def _projection(state: State, name: str) -> ProjectionStatus:
+    live, filling = state.build(name), state.build(name, "filling")
+    watches = deployments(state.coverage, name)
+    folded = [_deployment(state.coverage, watch, live) for watch in watches]
+    return ProjectionStatus(
+        name=name,
+        version=live.version if live else None,
+        error=next((build.error for build in (live, filling) if build and build.error), None),
+        quarantined=sum(each.quarantined for each in folded),
+        deployments=folded,
+        filling=_filling(state.coverage, watches, filling) if filling else None,
+    )
+
+
+def _deployment(coverage: Coverage, watch: Watch, live: Build | None) -> DeploymentStatus:
+    covered, checkpoint = coverage.of(watch.contract), live.checkpoints.get(watch.contract) if live else None
+    first, last = ledgers_of(checkpoint.span if checkpoint else None)
+    return DeploymentStatus(
+        contract_id=watch.contract,
+        dropped=not watch.polled,
+        checkpoint=checkpoint.span.through if checkpoint else None,
+        from_ledger=first,
+        to_ledger=last,
+        lag=_length(Span(checkpoint.span.through, covered.through) if checkpoint else covered) if covered else None,
+        quarantined=checkpoint.quarantined if checkpoint else 0,
+    )
+
+
+def _filling(coverage: Coverage, watches: list[Watch], build: Build) -> Filling:
+    return Filling(
+        version=build.version,
+        done_ledgers=sum(_length(checkpoint.span) for checkpoint in build.checkpoints.values()),
+        total_ledgers=sum(_length(span) for watch in watches if (span := coverage.of(watch.contract))),
+    )
+
+
+def _length(span: Span) -> int:
+    return max(0, span.last_ledger - span.first_ledger + 1)
+
+
+def _folded_ledger(coverage: Coverage, projections: list[ProjectionStatus]) -> int | None:
+    ledgers = [each.to_ledger for projection in projections for each in projection.deployments if not each.dropped]
+    if not ledgers:
+        return None if (horizon := coverage.horizon()) == ORIGIN else last_whole_ledger(horizon)
+    return None if None in ledgers else min(ledger for ledger in ledgers if ledger is not None)
