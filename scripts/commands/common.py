@@ -1,0 +1,31 @@
+"""What commands share."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from ledgerfold.scripts.settings import Settings
+
+watch_option = click.option(
+    "--watch",
+    multiple=True,
+    metavar="CONTRACT[=PROJECTION]",
+    help="A contract id, or `all`, to log; with `=token`, to fold as well. Repeatable. "
+    "Default: ledgerfold.toml, or else what was watched last.",
+)
+
+
+@contextmanager
+def configured(only: Collection[str] | None = None) -> Iterator["Settings"]:
+    """Yields the settings, with the log set up. A failure inside ends the command with its message."""
+    from ledgerfold.scripts import failures, logs
+    from ledgerfold.scripts.settings import load_settings
+
+    logs.configure()
+    with failures.reported():
+        settings = load_settings(only)
+        logs.configure(settings.log_level, settings.redact)
+        yield settings

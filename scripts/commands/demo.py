@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import click
+
+from ledgerfold.scripts.commands.common import configured
+
+_TOUR = """
+Ledgerfold demo. All of this data is simulated: it comes from no Stellar network.
+Four tokens trade on a chain that closes a ledger every second.
+
+  API docs    {url}/docs
+  Status      {url}/api/v1/status
+  Events      {url}/api/v1/events?order=desc&limit=10
+  Live        curl -N {url}/api/v1/events/stream
+  Read model  {url}/api/v1/models/token/accounts?contract={token}
+
+Ctrl-C stops it and deletes its database.
+"""
+
+
+@click.command()
+def demo() -> None:
+    """Index a simulated, living chain, with no set-up.
+
+    It uses a throwaway database, and of all the settings reads only HOST, PORT and LOG_LEVEL.
+    """
+    with configured(only={"HOST", "PORT", "LOG_LEVEL"}) as settings:
+        from ledgerfold.schema.embedded import temporary_postgres
+        from ledgerfold.scripts.logs import erase_bars
+        from ledgerfold.scripts.roles import start_api, start_chain, start_worker
+        from ledgerfold.scripts.running import postgres
+        from ledgerfold.scripts.tree import Tree
+
+        with postgres(settings, temporary_postgres()) as conninfo, Tree() as tree:
+            chain, api = start_chain(tree), start_api(tree, settings, conninfo)
+            rpc, tokens = chain.hear()
+            simulated = replace(settings, soroban_rpc_url=rpc, poll_interval_ms=250)
+            start_worker(tree, simulated, conninfo, {contract: ["token"] for contract in tokens.values()})
+            url = api.hear().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+            tree.wait_for(lambda: _has_folded(url))
+            erase_bars()
+            click.echo(_TOUR.format(url=url, token=tokens["USDX"]))
+            tree.wait()
+
+
+def _has_folded(url: str) -> bool:
+    import json
+    import urllib.request
+
+    directly = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with directly.open(f"{url}/api/v1/status", timeout=5) as response:
+            return json.load(response)["foldedLedger"] is not None
+    except OSError:
+        return False

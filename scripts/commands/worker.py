@@ -1,0 +1,20 @@
+import click
+
+from ledgerfold.scripts.commands.common import configured, watch_option
+
+
+@click.command()
+@watch_option
+def worker(watch: tuple[str, ...]) -> None:
+    """Log events and fold them, with no API.
+
+    Run any number of copies: one does each job, and another takes over if it ends.
+    """
+    with configured() as settings:
+        from ledgerfold.scripts.roles.worker import play_worker
+        from ledgerfold.scripts.running import postgres
+        from ledgerfold.scripts.watches import watch_list
+
+        wanted = watch_list(watch, settings)
+        with postgres(settings) as conninfo:
+            play_worker(settings, conninfo, wanted)

@@ -1,0 +1,110 @@
+"""The status, for a person."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ledgerfold.readmodel.status import ContractStatus, DeploymentStatus, ProjectionStatus, Status
+
+_UNLIMITED = 1000
+
+
+def print_report(status: Status) -> None:
+    # Reasons quote the node and the chain, so nothing in them is markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _UNLIMITED
+    console.print(f"Network  {status.network or 'not seen yet'}")
+    console.print(f"Worker   {'running' if status.worker_alive else 'not running'}")
+    console.print(f"Ledger   {_shown(status.folded_ledger)} folded, of {_shown(status.latest_ledger)} on the node")
+    if status.contracts:
+        console.print("", _table(status), sep="\n")
+    console.print()
+    problems = list(_problems(status))
+    for what, remedy in problems:
+        console.print(Text.assemble(("Problem: ", "bold red"), what, f"\n  {remedy}"), soft_wrap=True)
+    if not problems:
+        console.print("No problems.", style="green")
+
+
+def _table(status: Status) -> Table:
+    """On a narrow terminal the contract id gives way."""
+    figures = Column("Ledgers", no_wrap=True), Column("Behind", no_wrap=True, justify="right")
+    table = Table("Contract", *figures, "State", box=None, pad_edge=False)
+    for row in _rows(status):
+        table.add_row(*row)
+    return table
+
+
+def _rows(status: Status) -> Iterator[Sequence[str]]:
+    """Each contract's log, and under it each projection that folds it."""
+    for contract in status.contracts:
+        yield contract.contract_id, *_extent(contract), _log_state(contract)
+        for projection in status.projections:
+            for folded in projection.deployments:
+                if folded.contract_id == contract.contract_id:
+                    yield f"  {projection.name}", *_extent(folded), _fold_state(projection, folded)
+
+
+def _extent(of: ContractStatus | DeploymentStatus) -> tuple[str, str]:
+    return "-" if of.to_ledger is None else f"{of.from_ledger}-{of.to_ledger}", _shown(of.lag)
+
+
+def _shown(number: int | None) -> str:
+    return "-" if number is None else str(number)
+
+
+def _log_state(contract: ContractStatus) -> str:
+    if contract.dropped:
+        state = "dropped"
+    elif contract.seconds_since_poll is None:
+        state = "not polled yet"
+    else:
+        state = f"polled {contract.seconds_since_poll} s ago"
+    gaps = (f"{'accepted ' * gap.accepted}gap {gap.from_ledger}-{gap.to_ledger}" for gap in contract.gaps)
+    return ", ".join([state, *gaps])
+
+
+def _fold_state(projection: ProjectionStatus, folded: DeploymentStatus) -> str:
+    notes = ["not built yet" if projection.version is None else f"version {projection.version}"]
+    if filling := projection.filling:
+        notes.append(f"a rebuild is at {filling.done_ledgers / (filling.total_ledgers or 1):.0%}")
+    if folded.quarantined:
+        notes.append(f"{folded.quarantined:,} quarantined")
+    if projection.error:
+        notes.append("halted")
+    return ", ".join(notes)
+
+
+def _problems(status: Status) -> Iterator[tuple[str, str]]:
+    if not status.polled:
+        yield "Nothing is watched.", "Name a contract: ledgerfold run --watch C…=token"
+    elif not status.worker_alive:
+        yield "No worker is running, so nothing is being indexed.", "Start one: ledgerfold run"
+    if reorg := status.reorg:
+        yield (
+            f"Indexing halted at ledger {reorg.ledger}, because the node's chain is not the one logged. {reorg.detail}",
+            "After a reset, use a new database. If the node was wrong, fix that, then: ledgerfold reorg clear",
+        )
+    for contract in status.polled:
+        for gap in contract.open_gaps:
+            yield (
+                f"{contract.contract_id} is stopped: the node no longer has ledgers {gap.from_ledger}-{gap.to_ledger}.",
+                f"Use a node that has them, or go on without them: ledgerfold gap accept {contract.contract_id}",
+            )
+    for error in dict.fromkeys(each.error for each in status.polled if each.error and not each.open_gaps):
+        yield (
+            f"The RPC is failing: {error}",
+            "A worker keeps trying. If it lasts, correct SOROBAN_RPC_URL or STELLAR_RPC_HEADERS, then: ledgerfold run",
+        )
+    for projection in status.projections:
+        rebuild = f"ledgerfold reindex {projection.name}"
+        if projection.error:
+            yield f"{projection.name} has halted. {projection.error}", f"If it lasts once the cause is gone: {rebuild}"
+        if projection.quarantined:
+            yield (
+                f"{projection.name} could not fold {projection.quarantined:,} of its events. They are in the log.",
+                f"The table ledgerfold.quarantine has each reason. Once the projection can fold them: {rebuild}",
+            )

@@ -1,0 +1,41 @@
+"""The worker, the API and the demo's chain. In a tree, each is imported only by the process that plays it."""
+
+from collections.abc import Mapping, Sequence
+
+from ledgerfold.scripts.settings import Settings
+from ledgerfold.scripts.tree import Announcement, Tree
+
+
+def start_worker(tree: Tree, settings: Settings, conninfo: str, wanted: Mapping[str, Sequence[str]]) -> None:
+    def play() -> None:
+        from ledgerfold.scripts.roles.worker import play_worker
+
+        play_worker(settings, conninfo, wanted)
+
+    tree.start("worker", play)
+
+
+def start_api(tree: Tree, settings: Settings, conninfo: str) -> Announcement[str]:
+    """It announces its URL."""
+    listening = Announcement[str](tree)
+
+    def play() -> None:
+        from ledgerfold.scripts.roles.api import play_api
+
+        play_api(settings, conninfo, listening.make)
+
+    tree.start("API", play)
+    return listening
+
+
+def start_chain(tree: Tree) -> Announcement[tuple[str, dict[str, str]]]:
+    """It announces the simulated RPC's URL, and the contract of each token."""
+    serving = Announcement[tuple[str, dict[str, str]]](tree)
+
+    def play() -> None:
+        from ledgerfold.scripts.roles.chain import play_chain
+
+        play_chain(serving.make)
+
+    tree.start("simulator", play)
+    return serving

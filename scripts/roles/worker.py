@@ -1,0 +1,34 @@
+"""The worker, wired to its settings."""
+
+from collections.abc import Mapping, Sequence
+
+from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.poller import PollSettings
+from ledgerfold.readmodel.worker import run_worker
+from ledgerfold.schema.tasks import first_of
+from ledgerfold.scripts.logs import logger, on_terminal
+from ledgerfold.scripts.progress import show_indexing
+from ledgerfold.scripts.running import pool, relax_collector, run_until_signal
+from ledgerfold.scripts.settings import Settings
+from ledgerfold.scripts.watches import PROJECTIONS
+
+
+def play_worker(settings: Settings, conninfo: str, wanted: Mapping[str, Sequence[str]]) -> None:
+    polling = PollSettings(
+        start_ledger=settings.start_ledger or None,
+        start_lookback=settings.start_lookback_ledgers,
+        page_limit=settings.events_page_limit,
+        interval=settings.poll_interval_ms / 1000,
+        max_backoff=settings.poll_max_backoff_ms / 1000,
+        passphrase=settings.network_passphrase,
+    )
+
+    async def work() -> None:
+        async with pool(settings, conninfo, "worker") as database:
+            log = Log(database)
+            worker = run_worker(database, settings.endpoint, wanted, list(PROJECTIONS.values()), polling, log)
+            await (first_of(worker, show_indexing(log)) if on_terminal() else worker)
+
+    logger.info("The worker is starting", action="worker_starting", rpc=str(settings.endpoint))
+    relax_collector()
+    run_until_signal(work)

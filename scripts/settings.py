@@ -1,0 +1,123 @@
+"""Every setting, declared once. Its variable is its name in capitals."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, urlsplit
+
+from psycopg.conninfo import conninfo_to_dict
+
+from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.indexer.stellar.position import LAST_LEDGER
+from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.scripts import forms
+from ledgerfold.scripts.files import read_dotenv
+from ledgerfold.scripts.forms import Form, list_of, matching, one_of, whole
+
+T = TypeVar("T")
+
+_HOUR_MS = 3_600_000
+_LEVELS = {
+    "trace": logging.DEBUG,
+    "debug": logging.DEBUG,
+    "info": logging.INFO,
+    "warn": logging.WARNING,
+    "warning": logging.WARNING,
+    "error": logging.ERROR,
+    "fatal": logging.CRITICAL,
+    "silent": logging.CRITICAL,  # a process still says why it fails
+}
+_LINE = matching(r".+", "one line of text", secret=True)
+_NAME = matching(r"(?!.*://).+", "a name; a whole URL belongs in DATABASE_URL", secret=True)
+_PASSPHRASE = matching(r"[^@\n]+", "a network's passphrase, such as 'Test SDF Network ; September 2015'")
+
+
+def setting(form: Form[T], default: T | None = None) -> Any:
+    return field(default=default, metadata={"form": form})
+
+
+@dataclass(frozen=True, repr=False)
+class Settings:
+    contract_id: str | None = setting(forms.CONTRACT)
+    contract_ids: tuple[str, ...] = setting(list_of(forms.CONTRACT), ())
+
+    soroban_rpc_url: str = setting(forms.HTTP_URL, "https://soroban-testnet.stellar.org")
+    stellar_rpc_headers: tuple[tuple[str, str], ...] = setting(forms.HEADERS, ())
+    network_passphrase: str | None = setting(_PASSPHRASE)
+    start_ledger: int = setting(whole(0, LAST_LEDGER), 0)
+    start_lookback_ledgers: int | None = setting(whole(0, LAST_LEDGER))
+    poll_interval_ms: int = setting(whole(1, _HOUR_MS), 1000)
+    poll_max_backoff_ms: int = setting(whole(1, _HOUR_MS), 60_000)
+    events_page_limit: int = setting(whole(1, 10_000), 10_000)
+
+    database_url: str | None = setting(forms.CONNINFO)
+    # libpq reads these itself. They are here to be checked, and because any of them turns the embedded server off.
+    pghost: str | None = setting(_NAME)
+    pghostaddr: tuple[str, ...] | None = setting(list_of(forms.HOST))
+    pgport: tuple[int, ...] | None = setting(forms.PORTS)
+    pguser: str | None = setting(_NAME)
+    pgpassword: str | None = setting(_LINE)
+    pgdatabase: str | None = setting(_NAME)
+    pgservice: str | None = setting(_NAME)
+    ledgerfold_data_dir: Path | None = setting(forms.FOLDER)  # noqa: RUF009 - it returns a field
+    db_pool_max: int = setting(whole(4, 1000), 10)  # an append, a flush, a swap and a lease may be in hand at once
+    db_connection_timeout_ms: int = setting(whole(100, _HOUR_MS), 5000)
+
+    host: str = setting(forms.HOST, "127.0.0.1")
+    port: int = setting(whole(0, 65535), 4000)
+    cors_origin: tuple[str, ...] = setting(list_of(forms.ORIGIN), ("http://localhost:3000",))
+    stream_max_connections: int = setting(whole(1, 1_000_000), 10_000)
+    db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), 10_000)
+    ready_check_timeout_ms: int = setting(whole(1, _HOUR_MS), 3000)
+    indexer_stale_after_ms: int = setting(whole(1, 24 * _HOUR_MS), 120_000)
+    stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, 5)
+
+    log_level: int = setting(one_of(_LEVELS), logging.INFO)
+
+    @classmethod
+    def parse(cls, variables: Mapping[str, str]) -> Self:
+        given = {name: form.read(name, variables[name]) for name, form in FORMS.items() if name in variables}
+        return cls(**{name.lower(): value for name, value in given.items()})
+
+    def __post_init__(self) -> None:
+        headers = {name.lower() for name, _ in self.stellar_rpc_headers}
+        if "authorization" in headers and "@" in urlsplit(self.soroban_rpc_url).netloc:
+            raise LedgerfoldError(
+                "SOROBAN_RPC_URL has a user and STELLAR_RPC_HEADERS has an Authorization header. Keep one of the two."
+            )
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.soroban_rpc_url, dict(self.stellar_rpc_headers))
+
+    @property
+    def conninfo(self) -> str | None:
+        """None for the embedded server."""
+        by_libpq = any(getattr(self, name.lower()) for name in FORMS if name.startswith("PG"))
+        return self.database_url or ("" if by_libpq else None)
+
+    def redact(self, text: str) -> str:
+        for password in filter(None, (self.pgpassword, conninfo_to_dict(self.database_url or "").get("password"))):
+            for spelling in (str(password), quote(str(password), safe="")):
+                text = text.replace(spelling, "[redacted]")
+        return self.endpoint.redact(text)
+
+
+FORMS: dict[str, Form[Any]] = {each.name.upper(): each.metadata["form"] for each in fields(Settings)}
+
+
+def load_settings(only: Collection[str] | None = None) -> Settings:
+    """From the environment, then `.env`. The `PG*` variables that count are left in the environment, for libpq."""
+    variables = {
+        name: value
+        for source in (read_dotenv(FORMS), os.environ)
+        for name, value in source.items()
+        if value.strip() and (only is None or name in only)
+    }
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        del os.environ[name]
+    os.environ.update({name: value for name, value in variables.items() if name.startswith("PG")})
+    return Settings.parse(variables)

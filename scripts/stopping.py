@@ -1,0 +1,56 @@
+"""What SIGTERM and Ctrl-C do. They always end in exit code 0; how depends on what there is to tidy."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+GRACE_SECONDS = 7
+
+
+def exit_on_signal() -> None:
+    """For while nothing needs tidying. An exception raised in the middle of an import could be swallowed."""
+    on_signal(_leave)
+
+
+def unwind_on_signal() -> None:
+    on_signal(sys.exit)
+
+
+def carry_on() -> None:
+    """For while it is tidying already."""
+    on_signal(lambda: None)
+
+
+def on_signal(stop: Callable[[], object]) -> None:
+    """Calls `stop` once. If tidying then hangs, as on a frozen database, we leave: every write is a transaction."""
+
+    def handle(*_: object) -> None:
+        ignore_signals()
+        signal.signal(signal.SIGALRM, _leave)
+        signal.alarm(signal.alarm(0) or GRACE_SECONDS)
+        stop()
+
+    for each in SIGNALS:
+        signal.signal(each, handle)
+
+
+def ignore_signals() -> None:
+    """Unlike a handler of ours, this lasts through the interpreter's shutdown."""
+    for each in SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+
+
+@contextmanager
+def signals_held() -> Iterator[None]:
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+
+
+def _leave(*_: object) -> None:
+    os._exit(0)

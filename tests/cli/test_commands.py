@@ -1,0 +1,122 @@
+"""The commands that end by themselves, and start-up's refusals."""
+
+import json
+
+import psycopg
+import pytest
+
+from ledgerfold.indexer.simulator import xdr
+from ledgerfold.schema.migrate import migrations
+from tests.cli.test_settings import SEED
+
+HEAVY = {"aiohttp", "granian", "litestar", "psycopg", "rich", "stellar_sdk", "structlog"}
+
+
+def imported(process):
+    """The packages that a command run with PYTHONPROFILEIMPORTTIME loaded."""
+    lines = [line for line in process.stderr.splitlines() if line.startswith("import time:")]
+    modules = {line.rpartition("|")[2].strip() for line in lines}
+    return {module.partition(".")[0] for module in modules if "." in module}  # a bare name may be a failed attempt
+
+
+def status(ledgerfold):
+    return json.loads(ledgerfold.run("status", "--json").stdout)
+
+
+def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
+    done = unconfigured.run("--help", PYTHONPROFILEIMPORTTIME=1)
+    listed = [line.split()[0] for line in done.stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()]
+    assert listed == ["api", "demo", "gap", "migrate", "reindex", "reorg", "run", "status", "worker"]
+    assert imported(done) & {*HEAVY, "click"} == {"click"}
+
+
+def test_worker_loads_only_what_it_needs(ledgerfold):
+    worker = ledgerfold.start("worker", "--watch", "all=token", PYTHONPROFILEIMPORTTIME=1)
+    worker.until(lambda: '"action":"append"' in worker.stderr)
+    assert worker.stop() == 0
+    assert imported(worker) & HEAVY == {"aiohttp", "psycopg", "structlog"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "said"),
+    [
+        (["run", "--watch", "all"], {"PORT": "http"}, "PORT cannot be 'http'. Expected a whole number from 0 to 65535"),
+        (["worker", "--watch", "CABC=token"], {}, "--watch cannot be 'CABC'. Expected all, or a contract id"),
+        (["reindex", SEED], {}, "unknown projection '[a secret key, not shown]'"),
+    ],
+)
+def test_mistake_stops_start_up_before_a_database_is_made(unconfigured, arguments, variables, said):
+    done = unconfigured.run(*arguments, **variables)
+    [line] = done.log
+    assert (done.code, line["action"], "exception" in line) == (1, "fatal", False)
+    assert said in line["event"]
+    assert not (unconfigured.folder / "data").exists()
+
+
+def test_stray_secret_key_is_not_echoed_in_a_usage_error(unconfigured):
+    done = unconfigured.run("run", SEED)
+    assert done.code == 2
+    assert "unexpected extra argument ([a secret key, not shown])" in done.stderr
+
+
+def test_embedded_database_is_kept_between_commands_and_stopped_after_each(unconfigured):
+    first, second = unconfigured.run("migrate"), unconfigured.run("migrate")
+    assert first.stdout == "".join(f"Applied {name}.\n" for name in migrations()) + second.stdout
+    assert second.stdout == "The schema is up to date.\n"
+    assert [each.name for each in (unconfigured.folder / "data").glob("cluster/postmaster.*")] == ["postmaster.opts"]
+
+
+def test_status_says_why_the_database_is_unreachable(unconfigured):
+    url = f"postgresql://ana:hunter2@127.0.0.1:{unconfigured.refused_port}/ledger"
+    table, data = (unconfigured.run("status", *option, DATABASE_URL=url) for option in ([], ["--json"]))
+    assert (table.code, data.code) == (1, 1)
+    assert "Connection refused" in table.stderr
+    assert "Connection refused" in json.loads(data.stdout)["error"]
+    assert "hunter2" not in table.stdout + table.stderr + data.stdout + data.stderr
+
+
+def test_status_does_not_change_the_schema(ledgerfold, database_url):
+    done = ledgerfold.run("status")
+    assert done.code == 1
+    assert "`ledgerfold migrate`" in done.stderr
+    with psycopg.connect(database_url) as connection:
+        assert connection.execute("select to_regnamespace('ledgerfold')").fetchall() == [(None,)]
+
+
+def test_reindex_rebuilds_from_the_log_with_no_rpc_call(ledgerfold, history, node):
+    assert "No contract is watched with the projection 'token'" in ledgerfold.run("reindex", "token").stderr
+    worker = ledgerfold.start("worker", "--watch", f"{history.contract}=token")
+    worker.until(lambda: worker.logged("append"))
+    worker.stop()
+    calls = node.calls.total()
+
+    done = ledgerfold.run("reindex")
+    assert (done.code, node.calls.total()) == (0, calls)
+    assert done.stdout.startswith("Rebuilt token from 300 events in ")
+    assert [(line["done"], line["total"]) for line in done.logged("rebuild")] == [(11, 11)]
+
+
+def test_status_names_the_command_that_passes_a_gap(ledgerfold, history):
+    worker = ledgerfold.start(
+        "worker", "--watch", f"{history.contract}=token", START_LEDGER=990, POLL_MAX_BACKOFF_MS=20
+    )
+    worker.until(lambda: worker.logged("gap"))
+    assert f"ledgerfold gap accept {history.contract}" in ledgerfold.run("status").stdout
+
+    assert ledgerfold.run("gap", "accept", xdr.contract(9)).stdout.startswith("There is no gap to accept for C")
+    accepted = ledgerfold.run("gap", "accept", history.contract)
+    assert accepted.stdout == f"Accepted the gap of {history.contract} at ledgers 990-999.\n"
+    worker.until(lambda: status(ledgerfold)["foldedLedger"] == history.last_ledger)
+    after = ledgerfold.run("status").stdout
+    assert "990-999" in after
+    assert "gap accept" not in after
+
+
+def test_status_names_the_command_that_clears_a_halt(ledgerfold, database, database_url):
+    with psycopg.connect(database_url) as connection:
+        connection.execute("insert into ledgerfold.halts (ledger, detail) values (1005, 'It has [another] hash.')")
+    halted = ledgerfold.run("status").stdout
+    assert "It has [another] hash." in halted
+    assert "ledgerfold reorg clear" in halted
+    assert ledgerfold.run("reorg", "clear").stdout.startswith("Cleared the halt.")
+    assert ledgerfold.run("reorg", "clear").stdout == "There is no halt.\n"
