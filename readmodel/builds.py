@@ -110,8 +110,9 @@ async def create_indexes(database: Database, build: Build) -> None:
     """After the load, because sorting once is several times quicker than inserting each entry."""
     for table in build.tables:
         for column in table.indexes:
-            ordered = names((column, *(each for each in table.key if each != column)))
-            await database.rows(SQL("create index on {} (deployment, {})").format(build.name_of(table), ordered))
+            # The column leads, because Postgres compares an index's first column the fastest.
+            ordered = names((column, "deployment", *(each for each in table.key if each != column)))
+            await database.rows(SQL("create index on {} ({})").format(build.name_of(table), ordered))
 
 
 async def retire(connection: Connection, projection: str, state: str) -> list[int]:
@@ -135,7 +136,7 @@ async def drop_retired(database: Database) -> None:
             await connection.execute(SQL("drop schema if exists {} cascade").format(schema))
 
 
-async def note_error(database: Database, projection: str, error: str | None) -> None:
+async def note_error(database: Database, projection: str, error: str) -> None:
     await database.rows(
         "update ledgerfold.builds set error = %s where projection = %s and state <> 'retired'", [error, projection]
     )

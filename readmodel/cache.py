@@ -1,5 +1,6 @@
-"""The write-behind cache of one table, with a journal of what changed since the last flush."""
+"""The write-behind cache of one table, with a journal so that a pass over some events can be undone."""
 
+from itertools import compress
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,21 +11,23 @@ from ledgerfold.readmodel.tables import Row
 Key: TypeAlias = tuple[int, Any]
 
 # The cache cannot say whether the row is stored. None, by contrast, means that it is known not to be.
-UNKNOWN: Any = object()
+UNKNOWN: Any = False
 
 
 class Changes(NamedTuple):
     rows: dict[Key, Row | None]  # None for one that was deleted
-    stored: list[Key]  # those known to be in the table already
+    stored: set[Key]  # those that were seen to exist, so may be in the table already
 
 
 class RowCache:
     def __init__(self, row_type: type[Row], *, whole: bool) -> None:
         self.row_type, self.table = row_type, row_type.__table__
-        self.rows: dict[Key, Any] = {}  # never changed in place, so a flush can read them while folding goes on
+        self.rows: dict[Key, Any] = {}  # a row is replaced, never changed, so it can be written while folding goes on
         self.whole = whole  # while the cache holds the whole table, a miss means absent
         self.missed: set[Key] = set()
         self.was_read = False
+        self.changed: dict[Key, Row | None] = {}
+        self._stored: set[Key] = set()
         self._keys: list[Key] = []
         self._before: list[Any] = []
         self._after: list[Any] = []
@@ -79,15 +82,19 @@ class RowCache:
         except Misfit as misfit:
             raise Misfit(f"{table.name}: {misfit}") from None
 
+    def keep(self) -> None:
+        """Empties the journal: what it holds can no longer be undone."""
+        self.changed.update(zip(self._keys, self._after, strict=True))
+        self._stored.update(compress(self._keys, self._before))
+        self._keys, self._before, self._after = [], [], []
+
     def take_changes(self) -> Changes:
         """Each changed row once, however often it changed."""
-        keys, before, after = self._keys, self._before, self._after
-        self._keys, self._before, self._after = [], [], []
-        originals = dict(zip(reversed(keys), reversed(before), strict=True))
-        stored = [key for key, row in originals.items() if row is not UNKNOWN and row is not None]
-        return Changes(dict(zip(keys, after, strict=True)), stored)
+        changes = Changes(self.changed, self._stored)
+        self.changed, self._stored = {}, set()
+        return changes
 
     def evict(self) -> None:
-        """Keeps only what is yet to be flushed. No flush may be in progress."""
-        self.rows = {key: self.rows[key] for key in self._keys}
+        """Keeps only what is yet to be written."""
+        self.rows = dict(self.changed)
         self.whole = False

@@ -57,6 +57,7 @@ class ColumnType(NamedTuple):
     expected: str
     fits: Callable[[Sequence[Any]], bool] = bool
     to_copy: Callable[[Sequence[Any]], list[str]] = _literals
+    from_json: str = "{0}::{1}"  # SQL that turns the text of a JSON value into this type
 
 
 TYPES: dict[TypeName, ColumnType] = {
@@ -65,7 +66,7 @@ TYPES: dict[TypeName, ColumnType] = {
     "float": ColumnType(float, "float8", "a finite float", lambda values: all(map(math.isfinite, values))),
     "boolean": ColumnType(bool, "boolean", "a bool"),
     "text": ColumnType(str, "text", "a str with no NUL or lone surrogate", _is_storable, _texts),
-    "bytes": ColumnType(bytes, "bytea", "bytes", to_copy=_hexes),
+    "bytes": ColumnType(bytes, "bytea", "bytes", to_copy=_hexes, from_json="decode({0}, 'base64')"),
     "time": ColumnType(
         datetime, "timestamptz", "a datetime with a time zone", lambda values: all(map(attrgetter("tzinfo"), values))
     ),

@@ -12,7 +12,7 @@ from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.rows import Rows
 from ledgerfold.readmodel.tables import Row
 
-MAX_CACHED_ROWS = 150_000
+MAX_CACHED_ROWS = 120_000
 _MAX_UNREAD_ROWS = 5_000  # a table that no handler has read is not worth caching
 _BATCH = 2_500
 
@@ -45,10 +45,12 @@ class Fold:
         failures: list[Failure] = []
         async for batch in in_slices(events, _BATCH):
             failures += await self._until_nothing_is_missed(batch, deployments)
+            for cache in self.caches:
+                cache.keep()
         return failures
 
     def trim(self) -> None:
-        """Bounds the memory. No flush may be in progress, or a dropped row could be loaded from before it."""
+        """Bounds the memory."""
         for cache in self.caches:
             if not cache.was_read and len(cache.rows) > _MAX_UNREAD_ROWS:
                 cache.evict()
@@ -60,13 +62,12 @@ class Fold:
         self, batch: Sequence[RawEvent], deployments: Mapping[str, int]
     ) -> list[Failure]:
         """Handlers cannot wait, so a pass that misses rows only serves to name them. One query a table loads them."""
-        marks = self._marks()
         while True:
             failures = [each async for some in in_slices(batch) for each in self._checked(some, deployments)]
             if not any(cache.missed for cache in self.caches):
                 return failures
-            self._undo(marks)
             for cache in self.caches:
+                cache.undo(0)
                 if cache.missed:
                     found = await self._load(cache.row_type, cache.missed)
                     cache.rows |= {key: found.get(key) for key in cache.missed}
@@ -74,13 +75,14 @@ class Fold:
 
     def _checked(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
         """Checks the rows of many events at once, and goes event by event only to find whose row does not fit."""
-        marks = self._marks()
+        marks = [cache.mark for cache in self.caches]
         failures = self._handle(events, deployments)
         try:
             for cache, mark in zip(self.caches, marks, strict=True):
                 cache.check(mark)
         except Misfit as misfit:
-            self._undo(marks)
+            for cache, mark in zip(self.caches, marks, strict=True):
+                cache.undo(mark)
             if len(events) == 1:
                 return [_failure(events[0], misfit)]
             return [failure for event in events for failure in self._checked([event], deployments)]
@@ -110,13 +112,6 @@ class Fold:
                     rows._cache.merge(deployment, drafts)
                     drafts.clear()
         return failures
-
-    def _marks(self) -> list[int]:
-        return [cache.mark for cache in self.caches]
-
-    def _undo(self, marks: list[int]) -> None:
-        for cache, mark in zip(self.caches, marks, strict=True):
-            cache.undo(mark)
 
 
 def _decode(raw: RawEvent, routes: list[_Route]) -> tuple[Any, Callable[..., None], tuple[Rows[Any], ...]]:

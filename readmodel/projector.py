@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import structlog
@@ -10,16 +10,18 @@ import structlog
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.readmodel.builds import Build, Checkpoint, deployments
+from ledgerfold.readmodel.cache import Key
 from ledgerfold.readmodel.fold import Failure, Fold
 from ledgerfold.readmodel.projection import Projection
-from ledgerfold.readmodel.store import Flush, Store
+from ledgerfold.readmodel.store import Store
+from ledgerfold.readmodel.tables import Row
 from ledgerfold.schema.signals import Signals
 
 logger = structlog.get_logger()
 
-# A row is written once a flush, however often it changed. So while more events are known to be coming,
-# a flush waits for this many, or for this many seconds.
-_FLUSH_EVENTS, _FLUSH_SECONDS = 30_000, 1.0
+# A row that handlers keep changing is written once a commit. So while more events are known to be coming,
+# a commit waits for this many seconds, or until this many rows have changed.
+_COMMIT_SECONDS, _COMMIT_ROWS = 2.0, 60_000
 
 
 class Outdated(Exception):
@@ -39,24 +41,21 @@ class Projector:
     def __init__(self, log: Log, projection: Projection, build: Build) -> None:
         self._log, self._name = log, projection.name
         self._store = Store(log.database, build)
-        self._fold = Fold(projection, self._store.load, empty=not build.checkpoints)
+        self._fold = Fold(projection, self._load, empty=not build.checkpoints)
         self._checkpoints = dict(build.checkpoints)
+        self._moved: dict[str, Watch] = {}  # since the last commit
+        self._commit_by = 0.0
         self._events = 0
-        self._flushing: asyncio.Task[None] | None = None
-        self._start_batch()
-
-    def _start_batch(self) -> None:
-        self._moved: dict[str, Watch] = {}
-        self._failures: list[Failure] = []
-        self._batch_events, self._batch_began = 0, time.monotonic()
+        self._writing: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> "Projector":
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if self._flushing:
-            self._flushing.cancel()
-            await asyncio.gather(self._flushing, return_exceptions=True)
+        if self._writing:
+            self._writing.cancel()
+            await asyncio.gather(self._writing, return_exceptions=True)
+        await self._store.abandon()
 
     async def follow(self, signals: Signals) -> None:
         while True:
@@ -64,8 +63,8 @@ class Projector:
             coverage = await read_coverage(self._log.database)
             if await self._advance(coverage):
                 continue
-            if not self._more_is_coming(coverage) or time.monotonic() > self._batch_began + _FLUSH_SECONDS:
-                await self._flush()
+            if self._moved and (self._commit_is_due() or not self._more_is_coming(coverage)):
+                await self._flush(commit=True)
             await committed.wait()
 
     async def catch_up(self, on_progress: Callable[[Progress], None] = lambda progress: None) -> Progress:
@@ -73,14 +72,15 @@ class Projector:
         coverage = await read_coverage(self._log.database)
         while await self._advance(coverage):
             on_progress(self._progress(coverage))
-        await self._flush()
-        await self._flushed()
+        if self._moved:
+            await self._flush(commit=True)
+        await self._written()
         return self._progress(coverage)
 
     async def _advance(self, coverage: Coverage) -> bool:
         """Gives each deployment that is behind one read, so that none waits for another's backlog."""
-        if self._flushing and self._flushing.done():
-            await self._flushed()
+        if self._writing and self._writing.done():
+            await self._written()
         watches, advanced = deployments(coverage, self._name), False
         if watches and self._checkpoints and (ALL in self._checkpoints) != (watches[0].contract == ALL):
             raise Outdated
@@ -98,12 +98,25 @@ class Projector:
         events, through = await self._log.read(watch, Span(checkpoint.span.through, covered.through), epoch)
         failures = await self._fold.apply(events, await self._log.contracts.numbers({e.contract for e in events}))
         folded = Checkpoint(Span(covered.after, through), checkpoint.quarantined + len(failures))
+        if not self._moved:
+            self._commit_by = time.monotonic() + _COMMIT_SECONDS
         self._checkpoints[watch.contract], self._moved[watch.contract] = folded, watch
-        self._failures += failures
         self._events += len(events)
-        self._batch_events += len(events)
-        if self._batch_events >= _FLUSH_EVENTS or time.monotonic() > self._batch_began + _FLUSH_SECONDS:
-            await self._flush()
+        if failures:  # one line a batch, however many there are
+            logger.warning(
+                "Quarantined events",
+                action="quarantine",
+                projection=self._name,
+                count=len(failures),
+                first=failures[0].event.id,
+                reason=failures[0].reason,
+            )
+        if (commit := self._commit_is_due()) or events:
+            await self._flush(failures, commit=commit)
+
+    def _commit_is_due(self) -> bool:
+        changed = sum(len(cache.changed) for cache in self._fold.caches if cache.was_read)
+        return changed >= _COMMIT_ROWS or time.monotonic() > self._commit_by
 
     def _more_is_coming(self, coverage: Coverage) -> bool:
         """Whether all that moved is still being caught up with, so that nobody is waiting on this very commit."""
@@ -113,36 +126,34 @@ class Projector:
             for watch in [coverage.watches[contract]]
         )
 
-    async def _flush(self) -> None:
-        if not self._moved:
-            return
-        await self._flushed()
+    async def _flush(self, failures: Sequence[Failure] = (), *, commit: bool) -> None:
+        """Hands rows to the store, which writes them while folding goes on.
+
+        The rows of a table that no handler reads will not change again, so they need not wait for the commit.
+        """
+        await self._written()
+        due = (cache for cache in self._fold.caches if cache.changed and (commit or not cache.was_read))
+        changes = {cache.table: cache.take_changes() for cache in due}
         self._fold.trim()
-        flush = Flush(
-            {cache.table: cache.take_changes() for cache in self._fold.caches if cache.mark},
-            self._failures,
-            [(watch, self._checkpoints[contract]) for contract, watch in self._moved.items()],
-        )
-        self._flushing = asyncio.create_task(self._commit(flush))
-        self._start_batch()
+        checkpoints = [(watch, self._checkpoints[each]) for each, watch in self._moved.items()] if commit else []
 
-    async def _flushed(self) -> None:
-        if self._flushing:
-            await self._flushing
-            self._flushing = None
+        async def write() -> None:
+            await self._store.write(changes, failures)
+            if checkpoints:
+                await self._store.commit(checkpoints)
 
-    async def _commit(self, flush: Flush) -> None:
-        await self._store.commit(flush)
-        if flush.failures:  # one line a commit, however many there are
-            (event, reason), count = flush.failures[0], len(flush.failures)
-            logger.warning(
-                "Quarantined events",
-                action="quarantine",
-                projection=self._name,
-                count=count,
-                first=event.id,
-                reason=reason,
-            )
+        if commit:
+            self._moved = {}
+        self._writing = asyncio.create_task(write())
+
+    async def _written(self) -> None:
+        if self._writing:
+            await self._writing
+            self._writing = None
+
+    async def _load(self, row_type: type[Row], keys: Collection[Key]) -> Mapping[Key, Row]:
+        await self._written()
+        return await self._store.load(row_type, keys)
 
     def _progress(self, coverage: Coverage) -> Progress:
         covered = filter(None, (coverage.of(watch.contract) for watch in deployments(coverage, self._name)))

@@ -1,15 +1,18 @@
 """Reading and writing the rows of one build."""
 
 from collections.abc import Collection, Mapping, Sequence
-from operator import attrgetter
-from typing import Any, NamedTuple
+from contextlib import AsyncExitStack
+from operator import attrgetter, itemgetter
+from typing import Any
 
+import msgspec
+from psycopg import Rollback
 from psycopg.errors import UniqueViolation
 from psycopg.sql import SQL, Composable
 
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.indexer.slices import in_slices
-from ledgerfold.readmodel.builds import Build, Checkpoint, names, note_error
+from ledgerfold.readmodel.builds import Build, Checkpoint, names
 from ledgerfold.readmodel.cache import Changes, Key
 from ledgerfold.readmodel.columns import TYPES, Misfit
 from ledgerfold.readmodel.fold import Failure
@@ -18,20 +21,18 @@ from ledgerfold.schema.database import Connection, Database, Fenced
 from ledgerfold.schema.signals import notify
 
 
-class Flush(NamedTuple):
-    """What commits together."""
-
-    changes: Mapping[Table, Changes]
-    failures: Sequence[Failure]
-    checkpoints: Sequence[tuple[Watch, Checkpoint]]
-
-
 class Store:
+    """One transaction at a time, which begins with the first write and takes rows until it commits.
+
+    Loads go through the same connection, so they see every row written before them, committed or not.
+    """
+
     def __init__(self, database: Database, build: Build) -> None:
         self._database, self._build = database, build
         self._revisions = {contract: checkpoint.revision for contract, checkpoint in build.checkpoints.items()}
         self._overwritten: set[str] = set()  # tables in which an unread insert has met a stored row
-        self._halted = build.error is not None
+        self._transaction = AsyncExitStack()
+        self._connection: Connection | None = None
 
     async def load(self, row_type: type[Row], keys: Collection[Key]) -> dict[Key, Row]:
         table = row_type.__table__
@@ -39,36 +40,32 @@ class Store:
         query = SQL("select deployment, {} from {} where {}").format(
             names(row_type.__struct_fields__), self._build.name_of(table), matching
         )
+        cursor = await (await self._begin()).execute(query, arrays)
         key_of = attrgetter(*table.key)
-        found = [(values[0], row_type(*values[1:])) for values in await self._database.rows(query, arrays)]
+        found = [(values[0], row_type(*values[1:])) for values in await cursor.fetchall()]
         return {(deployment, key_of(row)): row for deployment, row in found}
 
-    async def commit(self, flush: Flush) -> None:
-        async with self._database.transaction() as connection:
-            revision = await self._fence(connection, flush.checkpoints)
-            for table, changes in flush.changes.items():
-                await self._write(connection, table, changes)
-            if flush.failures:
-                await self._quarantine(connection, flush.failures)
-            await notify(connection, max(checkpoint.span.through for _, checkpoint in flush.checkpoints))
-        self._revisions |= {watch.contract: revision for watch, _ in flush.checkpoints}
-        if self._halted:
-            await note_error(self._database, self._build.projection, None)
-            self._halted = False
+    async def write(self, changes: Mapping[Table, Changes], failures: Sequence[Failure]) -> None:
+        connection = await self._begin()
+        for table, changed in changes.items():
+            await self._write(connection, table, changed)
+        if failures:
+            await self._quarantine(connection, failures)
 
-    async def _fence(self, connection: Connection, checkpoints: Sequence[tuple[Watch, Checkpoint]]) -> int:
-        """Moves the checkpoints, unless the build is retired or another writer has moved one of them."""
+    async def commit(self, checkpoints: Sequence[tuple[Watch, Checkpoint]]) -> None:
+        """Commits what was written with these checkpoints, unless another writer has moved one of them."""
+        connection = await self._begin()
         moves = [(w.id, *c.span, c.quarantined, self._revisions.get(w.contract)) for w, c in checkpoints]
         cursor = await connection.execute(
-            """with build as (
-                   select id, nextval('ledgerfold.revisions') as revision from ledgerfold.builds
-                   where id = %s and state <> 'retired' for share
+            """with next as (
+                   update ledgerfold.builds set error = null where id = %s
+                   returning id, nextval('ledgerfold.revisions') as revision
                ), moves as (
                    select * from unnest(%s::int[], %s::text[], %s::text[], %s::bigint[], %s::bigint[])
                        m (deployment, after, through, quarantined, seen)
                )
                insert into ledgerfold.checkpoints
-               select id, deployment, after, through, quarantined, revision from build, moves
+               select id, deployment, after, through, quarantined, revision from next, moves
                on conflict (build, deployment) do update
                set (through, quarantined, revision) = (excluded.through, excluded.quarantined, excluded.revision)
                where checkpoints.revision = (select seen from moves where deployment = excluded.deployment)
@@ -78,7 +75,26 @@ class Store:
         moved = await cursor.fetchall()
         if len(moved) != len(moves):
             raise Fenced
-        return int(moved[0][0])
+        await notify(connection, max(checkpoint.span.through for _, checkpoint in checkpoints))
+        self._connection = None
+        await self._transaction.aclose()
+        self._revisions |= {watch.contract: moved[0][0] for watch, _ in checkpoints}
+
+    async def abandon(self) -> None:
+        self._connection = None
+        await self._transaction.__aexit__(Rollback, Rollback(), None)
+
+    async def _begin(self) -> Connection:
+        """Locks the build, so that writers take turns and a swap waits for this commit."""
+        if self._connection is None:
+            self._connection = await self._transaction.enter_async_context(self._database.transaction())
+            cursor = await self._connection.execute(
+                "select 1 from ledgerfold.builds where id = %s and state <> 'retired' for no key update",
+                [self._build.id],
+            )
+            if not cursor.rowcount:
+                raise Fenced
+        return self._connection
 
     async def _write(self, connection: Connection, table: Table, changes: Changes) -> None:
         """Inserts are taken to be new, which spares a look-up for each, until one in this table is not."""
@@ -98,13 +114,20 @@ class Store:
             matching, arrays = _matching(table, stored)
             await connection.execute(SQL("delete from {} where {}").format(name, matching), arrays)
         async with connection.cursor().copy(SQL("copy {} from stdin").format(name)) as copy:
-            async for keys in in_slices([key for key, row in rows.items() if row], 1_000):
-                await copy.write(_to_copy(table, keys, [rows[key] for key in keys]))
+            async for some in in_slices(list(filter(itemgetter(1), rows.items()))):
+                await copy.write(_to_copy(table, *zip(*some, strict=True)))
 
     async def _quarantine(self, connection: Connection, failures: Sequence[Failure]) -> None:
-        async with connection.cursor().copy("copy ledgerfold.quarantine from stdin") as copy:
-            for event, reason in failures:
-                await copy.write_row((self._build.id, event.id, event.contract, event.tx_hash, event.symbol, reason))
+        # A writer that is about to be fenced may repeat another's records.
+        await connection.execute(
+            """insert into ledgerfold.quarantine
+               select %s, f->>0, f->>1, f->>2, f->>3, f->>4 from json_array_elements(%s) f on conflict do nothing""",
+            [self._build.id, _json([(e.id, e.contract, e.tx_hash, e.symbol, reason) for e, reason in failures])],
+        )
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _to_copy(table: Table, keys: Sequence[Key], rows: Sequence[Row | None]) -> str:
@@ -128,8 +151,11 @@ def _storable(table: Table, keys: list[Key]) -> list[Key]:
     return keys
 
 
-def _matching(table: Table, keys: Collection[Key]) -> tuple[Composable, list[list[Any]]]:
-    """A condition for the rows with these keys, and its parameters."""
-    arrays = SQL(", ").join(SQL("%s::{}[]").format(SQL(TYPES[table.column(each).type].sql)) for each in table.key)
-    condition = SQL("(deployment, {}) in (select * from unnest(%s::int[], {}))").format(names(table.key), arrays)
-    return condition, [[deployment for deployment, _ in keys], *_key_columns(table, keys)]
+def _matching(table: Table, keys: Collection[Key]) -> tuple[Composable, list[str]]:
+    """A condition for the rows with these keys, and its parameters. They are JSON, as psycopg writes arrays slowly."""
+    types = [TYPES["number"], *(TYPES[table.column(each).type] for each in table.key)]
+    columns = [[deployment for deployment, _ in keys], *_key_columns(table, keys)]
+    element = SQL("json_array_elements_text(%s)")
+    values = SQL(", ").join(SQL(each.from_json).format(element, SQL(each.sql)) for each in types)
+    condition = SQL("(deployment, {}) in (select {})").format(names(table.key), values)
+    return condition, list(map(_json, columns))

@@ -21,9 +21,12 @@ from tests.readmodel.tally import CONTRACT, Counter, emit
         ({"name": "a", "action": "nul"}, "Misfit: counters: successor must be a str with no NUL or lone surrogate"),
         ({"name": "a", "action": "rename", "other": "b"}, "Misfit: counters: a row's key cannot change"),
         ({"name": "é" * 257}, "Misfit: counters: name is in a key or an index, so it must be at most 512 bytes"),
-        ({"name": "a", "action": "pass_on"}, "Misfit: counters: name must be a str with no NUL or lone surrogate, not NoneType"),
+        (
+            {"name": "a", "action": "pass_on"},
+            "Misfit: counters: name must be a str with no NUL or lone surrogate, not NoneType",
+        ),
     ],
-)  # fmt: skip
+)
 async def test_a_bad_event_is_quarantined_with_its_reason_and_leaves_no_trace(chain, tallying, bad, reason):
     emit(chain, "a", amount=2)
     chain.close()
