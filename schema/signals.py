@@ -8,6 +8,7 @@ import structlog
 
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Connection, Database, reason_of
+from ledgerfold.schema.tasks import end
 
 logger = structlog.get_logger()
 
@@ -30,9 +31,7 @@ class Signals:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
+        await end(*self._tasks)
 
     def upcoming(self) -> asyncio.Event:
         """Take this before reading the tables and wait on it after, so that no commit falls in between."""

@@ -3,9 +3,28 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_PATIENCE = 1.5  # seconds that a cancelled task has to clean up
+
+
+async def end(*tasks: asyncio.Future[Any]) -> None:
+    """Cancels until they have all ended.
+
+    Once is not enough: the connection pool waits with `asyncio.wait_for`, which in Python 3.11 loses a
+    cancellation that arrives together with the connection.
+    """
+    interruption = None
+    while running := [task for task in tasks if task.cancel()]:
+        try:
+            await asyncio.wait(running, timeout=_PATIENCE)
+        except asyncio.CancelledError as cancelled:
+            interruption = cancelled
+    await asyncio.gather(*tasks, return_exceptions=True)
+    if interruption:
+        raise interruption
 
 
 @asynccontextmanager
@@ -15,8 +34,7 @@ async def background(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
     try:
         yield task
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await end(task)
 
 
 async def first_of(*work: Awaitable[T]) -> T:
@@ -26,6 +44,4 @@ async def first_of(*work: Awaitable[T]) -> T:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         return next(task for task in tasks if task in done).result()
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end(*tasks)
