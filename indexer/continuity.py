@@ -2,19 +2,22 @@
 
 A closed ledger is final, so any difference means a network reset, a replaced history or a wrong node.
 A node that merely lags has a lower tip and nothing different, and that is never an alarm.
+Two things are read again: the witness, which is the newest logged event, and the anchor, a covered ledger's hash.
 """
 
+import asyncio
 import time
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 import structlog
 
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pager import Pager
-from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import just_before
-from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError
+from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, from_any_node
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import notify
@@ -36,53 +39,54 @@ class Reorg(Exception):
 class Continuity:
     def __init__(self, log: Log, rpc: Rpc, passphrase: str | None) -> None:
         self._log, self._rpc, self._passphrase = log, rpc, passphrase
+        self._checking = asyncio.Lock()  # one stream checks, and the others wait for its verdict
         self._checked_at: float | None = None
-        self._in_doubt = self._anchored = False
+        self._in_doubt = self._anchor_due = False
 
     def doubt(self) -> None:
         self._in_doubt = True
 
-    async def check_node(self) -> None:
-        """At the start, soon after an anomaly and about once a minute: the network, and one ledger's hash."""
-        wait = _WHEN_IN_DOUBT if self._in_doubt else _ROUTINELY
-        if self._checked_at is not None and time.monotonic() < self._checked_at + wait:
-            return
-        await self._check_network()
-        self._in_doubt = False
-        await self._check_anchor()
-        self._checked_at = time.monotonic()
+    async def check_node(self, pager: Pager) -> None:
+        """At the start, soon after an anomaly and about once a minute: the network, the witness and the anchor."""
+        async with self._checking:
+            wait = _WHEN_IN_DOUBT if self._in_doubt else _ROUTINELY
+            if self._checked_at is not None and time.monotonic() < self._checked_at + wait:
+                return
+            await self._check_network()
+            if witness := await self._log.newest():
+                with suppress(OutOfRange):
+                    await from_any_node(partial(_check_witness, pager, witness))
+            self._anchor_due = await self._check_anchor()
+            self._checked_at, self._in_doubt = time.monotonic(), False
 
-    async def check_page(self, page: Page, pager: Pager, witness: RawEvent | None) -> None:
-        """Reads the newest logged event again, after the page, so that a reset at any time before shows."""
-        if witness is None or not page.events:
-            return
-        try:
-            again = await pager.page([witness.contract] if witness.contract else None, just_before(witness.id), 1)
-        except OutOfRange as refusal:
-            if refusal.latest < witness.ledger:
-                raise  # a slower node answered, so there is no proof either way yet
-            return  # the node has forgotten it, which leaves the ledger hash
-        if again.through < witness.id:
-            raise RpcError(f"getEvents did not reach event {witness.id} when asked for it")
-        if not again.events or _identity(again.events[0]) != _identity(witness):
-            raise Reorg(witness.ledger, f"The node no longer has event {witness.id} as it was logged.")
+    async def check_page(self, pager: Pager, witness: RawEvent | None) -> None:
+        """Called after a page of events was fetched, so that a reset at any time before it shows."""
+        if witness:
+            try:
+                return await from_any_node(partial(_check_witness, pager, witness))
+            except OutOfRange as refusal:
+                if refusal.latest < witness.ledger:  # no proof either way yet
+                    self.doubt()
+                    raise behind(refusal, witness.ledger) from None
+        await self._check_anchor()  # nothing is logged yet, or the node has forgotten it
+        return None
 
     async def anchor(self, ledger: int) -> None:
-        """Keeps the hash of a ledger that was just covered, once after each comparison."""
-        if self._anchored:
+        """Moves the anchor up to a ledger that was just covered, once after each comparison."""
+        if not self._anchor_due:
             return
-        self._anchored = True
+        self._anchor_due = False
         try:
-            found = await self._rpc.ledger(ledger)
+            found = await from_any_node(partial(self._rpc.ledger, ledger))
         except RpcError as error:
             logger.warning("Could not read a ledger's hash", action="anchor", reason=str(error))
             return
-        await self._check_anchor()  # the chain may have been replaced since the last comparison
-        self._anchored = True
-        await self._log.database.rows(
-            "update ledgerfold.network set (anchor_ledger, anchor_hash, anchor_closed_at) = (%s, %s, %s)",
-            [found.sequence, found.hash, found.closed_at],
-        )
+        if await self._check_anchor():  # the chain may have been replaced since the last comparison
+            await self._log.database.rows(
+                """update ledgerfold.network set (anchor_ledger, anchor_hash, anchor_closed_at) = (%s, %s, %s)
+                   where coalesce(anchor_ledger, 0) < %s""",
+                [ledger, found.hash, found.closed_at, ledger],
+            )
 
     async def _check_network(self) -> None:
         theirs = await self._rpc.passphrase()
@@ -97,31 +101,45 @@ class Continuity:
                 f"{node}, but this database holds {ours!r}. Correct SOROBAN_RPC_URL, or use another database."
             )
 
-    async def _check_anchor(self) -> None:
+    async def _check_anchor(self) -> bool:
+        """Whether the anchor may be replaced. One that could not be compared is evidence, and must be kept."""
         [(ledger, known_hash, closed_at)] = await self._log.database.rows(
             "select anchor_ledger, anchor_hash, anchor_closed_at from ledgerfold.network"
         )
         try:
-            if ledger is not None:
-                await self._compare(ledger, known_hash, closed_at)
+            return ledger is None or await self._compare(ledger, known_hash, closed_at)
         except RpcError as error:  # some providers do not offer getLedgers; the witness still guards each page
             logger.warning("Could not compare a ledger's hash", action="anchor", reason=str(error))
-        else:
-            self._anchored = False
+            return False
 
-    async def _compare(self, ledger: int, known_hash: str, closed_at: datetime) -> None:
+    async def _compare(self, ledger: int, known_hash: str, closed_at: datetime) -> bool:
         try:
-            found = await self._rpc.ledger(ledger)
+            found = await from_any_node(partial(self._rpc.ledger, ledger))
         except OutOfRange as refusal:
-            if refusal.latest < ledger and (await self._rpc.ledger(refusal.latest)).closed_at > closed_at:
+            if refusal.latest >= ledger:
+                return True  # it has left retention, and can prove nothing any more
+            if (await self._rpc.ledger(refusal.latest)).closed_at > closed_at:
                 raise Reorg(ledger, f"The node's ledger {refusal.latest} closed after our ledger {ledger}.") from None
-        else:
-            if found.hash != known_hash:
-                raise Reorg(ledger, f"Ledger {ledger} had the hash {known_hash}, and now has another.")
+            return False
+        if found.hash != known_hash:
+            raise Reorg(ledger, f"Ledger {ledger} had the hash {known_hash}, and now has another.")
+        return True
 
 
-def _identity(event: RawEvent) -> object:
-    return event.id, event.tx_hash, event.closed_at
+async def _check_witness(pager: Pager, witness: RawEvent) -> None:
+    """Looks where it was logged, and then in all of its ledger, because version 23 numbered the events afresh."""
+
+    def is_among(events: list[RawEvent]) -> bool:
+        return any((event.tx_hash, event.closed_at) == (witness.tx_hash, witness.closed_at) for event in events)
+
+    contracts = [witness.contract] if witness.contract else None
+    page = await pager.page(contracts, just_before(witness.id), 1)
+    if not is_among(page.events) and not is_among(await pager.ledger(contracts, witness.ledger)):
+        raise Reorg(witness.ledger, f"The node no longer has event {witness.id} as it was logged.")
+
+
+def behind(refusal: OutOfRange, needed: int) -> RpcError:
+    return RpcError(f"The node is behind: its newest ledger is {refusal.latest}, and ledger {needed} is needed.")
 
 
 async def halt(database: Database, reorg: Reorg) -> None:

@@ -9,7 +9,7 @@ import structlog
 from msgspec import Struct
 
 from ledgerfold.indexer import watchlist
-from ledgerfold.indexer.continuity import Continuity, Reorg, halt
+from ledgerfold.indexer.continuity import Continuity, Reorg, behind, halt
 from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.pager import MAX_LIMIT, Pager
@@ -26,7 +26,7 @@ logger = structlog.get_logger()
 
 _REPLAN_EVERY = 1.0
 _CONCURRENT_FETCHES = 4  # bounds the pages in memory, and the burst that a provider sees
-_REFUSALS_BEFORE_A_GAP = 4  # one URL may be several nodes, and another may still hold the ledger
+_REFUSALS_TO_BELIEVE = 4  # in a row: one URL may be several nodes, and another may hold the ledger
 _QUIET_FOR = 30.0  # seconds with no new ledger, after which a node is asked whether it is well
 
 
@@ -44,7 +44,6 @@ class Poller:
         self.log, self.rpc, self.settings = log, rpc, settings
         self.continuity = Continuity(log, rpc, settings.passphrase)
         self.turn = asyncio.Semaphore(_CONCURRENT_FETCHES)
-        self.resume_at = 0.0  # a node's Retry-After holds for every stream
 
     async def run(self) -> None:
         """Polls until cancelled. Whenever it is unsure where it stands, it starts again from the database."""
@@ -96,21 +95,17 @@ class _Tail:
                 await asyncio.sleep(began + self._settings.interval - time.monotonic())
             except RpcError as error:
                 logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
-                self._poller.resume_at = max(self._poller.resume_at, time.monotonic() + error.retry_after)
                 with suppress(psycopg.OperationalError):
                     await watchlist.note_error(self._log.database, self._stream.ids, str(error))
                 await self._backoff.wait(at_least=error.retry_after)
 
     async def _catch_up(self) -> None:
-        async with self._poller.turn:
-            await asyncio.sleep(self._poller.resume_at - time.monotonic())
-            await self._poller.continuity.check_node()
-            page = await self._fetch(self._stream.cursor or await self._start())
+        page = await self._fetch()
         while page and page.through > page.after:
             if page.at_tip:
                 return await self._append(page)
             # A failure to fetch must not interrupt the append, or the stream would lose track of its revision.
-            async with background(self._fetch_after(page)) as following:
+            async with background(self._fetch(previous=page)) as following:
                 await self._append(page)
                 page = await following
         if page:
@@ -125,44 +120,45 @@ class _Tail:
         floor = min(node.oldest_ledger + 2 ** min(self._refusals, 20) // 2, node.latest_ledger)
         return end_of(max(floor, 1, node.latest_ledger - lookback if lookback is not None else 0) - 1)
 
-    async def _fetch_after(self, page: Page) -> Page | None:
+    async def _fetch(self, previous: Page | None = None) -> Page | None:
+        """The stream's next page, or the one after a page that is still being appended."""
         async with self._poller.turn:
-            await asyncio.sleep(self._poller.resume_at - time.monotonic())
-            await self._poller.continuity.check_node()
-            return await self._fetch(page.through, previous=page)
-
-    async def _fetch(self, after: Position, previous: Page | None = None) -> Page | None:
-        try:
-            page = await self._pager.page(self._stream.filter, after)
+            await self._poller.continuity.check_node(self._pager)
+            after = previous.through if previous else self._stream.cursor or await self._start()
+            try:
+                page = await self._pager.page(self._stream.filter, after)
+            except OutOfRange as refusal:
+                # While a page is being appended the stream is not ours to change. The next round is refused again.
+                return None if previous else await self._refused(after, refusal)
             if page.events:
                 witness = previous.events[-1] if previous and previous.events else await self._log.newest()
-                await self._poller.continuity.check_page(page, self._pager, witness)
-        except OutOfRange as refusal:
-            # While a page is being appended the stream is not ours to change. The next round is refused again.
-            return None if previous else await self._refused(after, refusal)
+                await self._poller.continuity.check_page(self._pager, witness)
         self._refusals = 0
         self._backoff.reset()
         return page
 
     async def _refused(self, after: Position, refusal: OutOfRange) -> Page | None:
-        needed = last_whole_ledger(after) + 1
-        if needed == refusal.latest + 1 and self._stream.cursor:
-            return Page(after, after, [], refusal.latest, refusal.oldest, b"")  # caught up, with nothing to ask for
-        self._poller.continuity.doubt()
-        if needed >= refusal.oldest:
-            raise RpcError(f"The node is behind: its newest ledger is {refusal.latest}, and ledger {needed} is needed.")
+        if self._stream.cursor == end_of(refusal.latest):  # caught up, with nothing to ask for
+            self._refusals = 0
+            return Page(after, after, [], refusal.latest, refusal.oldest, b"")
         self._refusals += 1
-        if not (self._stream.cursor or self._settings.start_ledger):
+        if self._refusals < _REFUSALS_TO_BELIEVE:
             return None
-        lost = Span(after, end_of(refusal.oldest - 1))
-        message = f"Ledgers {lost.first_ledger}-{lost.last_ledger} are older than this RPC node keeps."
-        if self._refusals < _REFUSALS_BEFORE_A_GAP and not self._stream.after_accepted_gap:
-            raise RpcError(message)
-        message += " Use a node that still has them, or go on without them with `ledgerfold gap accept`."
-        if self._refusals == _REFUSALS_BEFORE_A_GAP:
-            logger.error(message, action="gap", contracts=self._stream.contracts)
-        await watchlist.record_gap(self._log.database, self._stream, lost, refusal.latest, message)
+        if self._refusals == _REFUSALS_TO_BELIEVE:
+            self._poller.continuity.doubt()
+        if (needed := last_whole_ledger(after) + 1) >= refusal.oldest:
+            raise behind(refusal, needed)
+        if self._stream.cursor or self._settings.start_ledger:
+            await self._report_gap(Span(after, end_of(refusal.oldest - 1)), refusal.latest)
         return None
+
+    async def _report_gap(self, lost: Span, latest_ledger: int) -> None:
+        message = (
+            f"Ledgers {lost.first_ledger}-{lost.last_ledger} are older than this RPC node keeps. "
+            "Use a node that still has them, or go on without them with `ledgerfold gap accept`."
+        )
+        if stopped := await watchlist.record_gap(self._log.database, self._stream, lost, latest_ledger, message):
+            logger.error(message, action="gap", contracts=stopped)
 
     async def _append(self, page: Page) -> None:
         await self._log.append(self._stream, page, source=str(self._rpc.endpoint))

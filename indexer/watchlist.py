@@ -20,7 +20,7 @@ class Stream:
         self.revisions = [watch.revision for watch in watches]
         self.epoch = coverage.epoch
         self.cursors = {each: span.through for each in contracts if (span := coverage.of(each))}
-        self.after_accepted_gap = all(w.stretches and w.stretches[-1].kind == "accepted_gap" for w in watches)
+        self.stopped = {watch.contract for watch in watches if watch.gap}
 
     @property
     def filter(self) -> list[str] | None:
@@ -37,35 +37,35 @@ class Stream:
     def committed(self, page: Page, revision: int) -> None:
         self.cursors = {each: max(cursor, page.through) for each, cursor in self.cursors_for(page).items()}
         self.revisions = [revision] * len(self.ids)
-        self.after_accepted_gap = False
+        self.stopped = set()
 
 
 async def record(database: Database, wanted: Mapping[str, Sequence[str]]) -> None:
     """Makes this the list of contracts to poll, each with its projections. Any other keeps its data."""
     numbers = await Contracts(database).register(wanted)
-    listed = [(numbers[each], rank, ",".join(sorted(names))) for rank, (each, names) in enumerate(wanted.items())]
+    ids, projections = [numbers[each] for each in wanted], [",".join(sorted(names)) for names in wanted.values()]
     async with database.transaction() as connection:
         await connection.execute("lock ledgerfold.watches in exclusive mode")
         await connection.execute(
             """update ledgerfold.watches set rank = null, holds_horizon = false, error = null, revision = default
                where rank is not null and contract <> all(%s)""",
-            [list(numbers.values())],
+            [ids],
         )
         # Once a feed may have been read, a newcomer must not pull its horizon back.
         await connection.execute(
             """insert into ledgerfold.watches (contract, rank, projections, holds_horizon)
-               select contract, rank, string_to_array(projections, ','),
+               select contract, place - 1, string_to_array(projections, ','),
                    not exists (select from ledgerfold.coverage where kind = 'scanned')
-               from unnest(%s::int[], %s::int[], %s::text[]) listed (contract, rank, projections)
+               from unnest(%s::int[], %s::text[]) with ordinality listed (contract, projections, place)
                on conflict (contract) do update set rank = excluded.rank, projections = excluded.projections""",
-            [list(column) for column in zip(*listed, strict=True)],
+            [ids, projections],
         )
         await notify(connection)
 
 
 async def advance(connection: Connection, stream: Stream, page: Page) -> int:
     """Extends the stream's coverage through a page, and returns its new revision."""
-    revision = await _fence(connection, stream, page.latest_ledger, error=None)
+    revision = await _fence(connection, stream, page.latest_ledger)
     await connection.execute(
         """with moved as (
                select * from unnest(%(ids)s::int[], %(cursors)s::text[]) m (contract, cursor)
@@ -79,8 +79,7 @@ async def advance(connection: Connection, stream: Stream, page: Page) -> int:
            select contract, cursor, %(through)s, 'scanned' from moved where contract not in (table extended)""",
         {"ids": stream.ids, "cursors": list(stream.cursors_for(page).values()), "through": page.through},
     )
-    if page.at_tip:
-        await _join_horizon(connection, stream)
+    await _join_horizon(connection, stream, page)
     return revision
 
 
@@ -88,25 +87,26 @@ async def note_poll(database: Database, stream: Stream, page: Page) -> None:
     """Records that the node answered with nothing new."""
     async with database.transaction() as connection:
         await connection.execute(
-            """update ledgerfold.watches set latest_ledger = greatest(%s, latest_ledger), polled_at = now(), error = null
+            """update ledgerfold.watches
+               set latest_ledger = greatest(%s, latest_ledger), polled_at = now(), error = null
                where contract = any(%s)""",
             [page.latest_ledger, stream.ids],
         )
-        await _join_horizon(connection, stream)
+        await _join_horizon(connection, stream, page)
 
 
 async def note_error(database: Database, ids: Sequence[int], error: str) -> None:
     await database.rows("update ledgerfold.watches set error = %s where contract = any(%s)", [error, list(ids)])
 
 
-async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledger: int, error: str) -> None:
-    """Stops the stream's contracts at history that the node no longer has.
+async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledger: int, error: str) -> list[str]:
+    """Stops the stream's contracts at history that the node no longer has, and names those that were not stopped yet.
 
     The node's floor keeps rising, so a gap that an operator has accepted grows until a page follows it.
     """
     async with database.transaction() as connection:
-        revision = await _fence(connection, stream, latest_ledger, error)
-        await connection.execute(
+        revision = await _fence(connection, stream, latest_ledger)
+        cursor = await connection.execute(
             """with behind as (
                    select * from unnest(%(ids)s::int[], %(cursors)s::text[]) b (contract, cursor)
                    where cursor < %(through)s collate "C"
@@ -119,17 +119,21 @@ async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledg
                    select contract, cursor, %(through)s, 'gap' from behind where contract not in (table grown)
                    returning contract
                )
-               update ledgerfold.watches set holds_horizon = false where contract in (table stopped)""",
+               update ledgerfold.watches set holds_horizon = false, error = %(error)s
+               where contract in (table stopped) returning contract""",
             {
+                "error": error,
                 "ids": stream.ids,
                 "cursors": [stream.cursors.get(each, lost.after) for each in stream.contracts],
                 "through": lost.through,
             },
         )
+        stopped = {stream.contracts[stream.ids.index(number)] for (number,) in await cursor.fetchall()}
         await notify(connection)
     stream.revisions = [revision] * len(stream.ids)
-    if stream.after_accepted_gap:
-        stream.cursors = {each: max(cursor, lost.through) for each, cursor in stream.cursors.items()}
+    stream.cursors |= {each: max(at, lost.through) for each, at in stream.cursors.items() if each not in stopped}
+    newly, stream.stopped = stopped - stream.stopped, stopped
+    return sorted(newly)
 
 
 async def accept_gaps(database: Database, contract: str | None = None) -> list[tuple[str, Span]]:
@@ -151,16 +155,16 @@ async def accept_gaps(database: Database, contract: str | None = None) -> list[t
         return [(address, Span(after, through)) for address, after, through in await cursor.fetchall()]
 
 
-async def _fence(connection: Connection, stream: Stream, latest_ledger: int, error: str | None) -> int:
+async def _fence(connection: Connection, stream: Stream, latest_ledger: int) -> int:
     """Claims the stream for this transaction. Whatever it commits replaces any gap that it was stopped at."""
     cursor = await connection.execute(
         """with next as (select nextval('ledgerfold.revisions') as revision)
            update ledgerfold.watches w
-           set revision = next.revision, latest_ledger = %s, polled_at = now(), error = %s
+           set revision = next.revision, latest_ledger = %s, polled_at = now(), error = null
            from next, unnest(%s::int[], %s::bigint[]) seen (contract, revision)
            where (w.contract, w.revision) = (seen.contract, seen.revision)
            returning w.revision""",
-        [latest_ledger, error, stream.ids, stream.revisions],
+        [latest_ledger, stream.ids, stream.revisions],
     )
     claimed = await cursor.fetchall()
     if len(claimed) != len(stream.ids):
@@ -169,13 +173,23 @@ async def _fence(connection: Connection, stream: Stream, latest_ledger: int, err
     return int(claimed[0][0])
 
 
-async def _join_horizon(connection: Connection, stream: Stream) -> None:
-    """A stream that has caught up counts from now on. Its earlier events lie behind stream clients: a rewrite."""
+async def _join_horizon(connection: Connection, stream: Stream, page: Page) -> None:
+    """A stream that has caught up counts from now on. Its earlier events lie behind stream clients: a rewrite.
+
+    The tip of a lagging node is not enough. It must also have reached the horizon, or it would pull that back.
+    """
+    if not page.at_tip:
+        return
     await connection.execute(
-        """with joined as (
+        """with held as (
+               select max(through) as through from ledgerfold.watches left join ledgerfold.coverage using (contract)
+               where holds_horizon group by contract
+           ), joined as (
                update ledgerfold.watches set holds_horizon = true
-               where contract = any(%s) and rank is not null and not holds_horizon returning 1
+               where contract = any(%s) and rank is not null and not holds_horizon
+                   and %s >= (select coalesce(min(through), '') from held)
+               returning 1
            )
            update ledgerfold.network set rewrites = rewrites + 1 where exists (table joined)""",
-        [stream.ids],
+        [stream.ids, page.through],
     )

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote, unquote_plus, urlsplit
+from urllib.parse import unquote, unquote_plus, unquote_to_bytes, urlsplit
 
 _SHORTEST_KEY = 6  # anything shorter, such as "v1" or "rpc", is a word that messages need
 
@@ -12,13 +12,16 @@ class Endpoint:
     """Providers put the API key in the path, the query, the user info or a header, so all four are secret."""
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
-        self.url, self.headers = url, dict(headers or {})
         parts = urlsplit(url)
         user, _, host = parts.netloc.rpartition("@")
+        basic = base64.b64encode(unquote_to_bytes(user if ":" in user else f"{user}:")).decode()
         self._name = f"{parts.scheme}://{host}"
+        # A request has room for one Authorization, so a header that is given wins over the URL's user info.
+        self.url, self.headers = parts._replace(netloc=host).geturl(), dict(headers or {})
+        if user and "authorization" not in map(str.lower, self.headers):
+            self.headers["Authorization"] = f"Basic {basic}"
         pieces = [
             *user.split(":", 1),
-            base64.b64encode(unquote(user).encode()).decode(),
             *parts.path.split("/"),
             *(pair.split("=", 1)[-1] for pair in parts.query.split("&")),
             *(word for value in self.headers.values() for word in (value, *value.split())),

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pages import Page, read_page
 from ledgerfold.indexer.stellar.position import (
     LAST_INDEX,
@@ -14,7 +17,7 @@ from ledgerfold.indexer.stellar.position import (
     ledger_of,
     parts_of,
 )
-from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, TooMuch
+from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, TooMuch, from_any_node
 
 MAX_LIMIT = 10_000
 MAX_CONTRACTS = 25  # five filters of five
@@ -52,6 +55,18 @@ class Pager:
             self._limit, self._window = min(self._largest, self._limit * 2), min(_WINDOW, self._window * 2)
         return page
 
+    async def ledger(self, contracts: Sequence[str] | None, ledger: int) -> list[RawEvent]:
+        """All their events in one ledger."""
+        page = await self._ask(contracts, end_of(ledger - 1), self._limit, startLedger=ledger, endLedger=ledger + 1)
+        await self._confirm_retained(contracts, page)
+        events = list(page.events)
+        while page.through < end_of(ledger):
+            if page.through == page.after:
+                raise RpcError(f"getEvents did not reach the end of ledger {ledger}")
+            page = await self.page(contracts, page.through)
+            events += page.events
+        return [event for event in events if event.ledger == ledger]
+
     async def _fetch(self, contracts: Sequence[str] | None, after: Position, limit: int) -> Page:
         first = last_whole_ledger(after) + 1
         between_ledgers = first > ledger_of(after)
@@ -59,29 +74,34 @@ class Pager:
         if self._window < _WINDOW:
             if between_ledgers:
                 return await self._ask(contracts, after, limit, startLedger=first, endLedger=first + self._window)
-            page = await self._ask(contracts, after, self._largest, startLedger=first, endLedger=first + 1)
-            if page.through > after:
-                return page
+            with suppress(TooMuch):  # the ledger may be too large to read again from its start
+                page = await self._ask(contracts, after, self._largest, startLedger=first, endLedger=first + 1)
+                if page.through > after:
+                    return page
         try:
             return await self._ask(contracts, after, limit, cursor=_as_cursor(after))
         except OutOfRange as refusal:
             # A node judges an end marker by its own ledger, although only the next one is needed.
             if between_ledgers and refusal.oldest == first:
-                return await self._ask(contracts, after, limit, startLedger=first)
+                return await from_any_node(partial(self._ask, contracts, after, limit, startLedger=first))
             raise
 
     async def _confirm_retained(self, contracts: Sequence[str] | None, page: Page) -> None:
         """A node checks its range before it reads, and says nothing of a ledger that it trims in between."""
         first = last_whole_ledger(page.after) + 1
         if page.through > page.after and page.oldest_ledger is not None and first < page.oldest_ledger + _EDGE:
-            await self._ask(contracts, page.after, 1, startLedger=first, endLedger=first + 1)
+            await from_any_node(partial(self._ask, contracts, page.after, 1, startLedger=first, endLedger=first + 1))
 
     async def _ask(
         self, contracts: Sequence[str] | None, after: Position, limit: int, cursor: str | None = None, **ledgers: int
     ) -> Page:
         pagination = {"limit": limit, "cursor": cursor} if cursor else {"limit": limit}
         reply = await self._rpc.call("getEvents", filters=_filters(contracts), pagination=pagination, **ledgers)
-        return read_page(self._rpc, reply, after)
+        page = read_page(self._rpc, reply, after)
+        overran = "endLedger" in ledgers and ledger_of(page.through) >= ledgers["endLedger"]
+        if overran or (contracts and not {event.contract for event in page.events}.issubset(contracts)):
+            raise RpcError("getEvents gave the reply to another request")
+        return page
 
 
 def _filters(contracts: Sequence[str] | None) -> list[dict[str, Any]]:

@@ -34,8 +34,8 @@ class Page(Struct):
 
 class _Result(Struct, rename="camel"):
     events: list[RawEvent]
-    cursor: str
     latest_ledger: int
+    cursor: str = ""
     oldest_ledger: int | None = None
 
 
@@ -46,6 +46,8 @@ def read_page(rpc: Rpc, reply: Reply, after: Position) -> Page:
         if "Invalid base64" not in str(error):
             raise
         result = rpc.parse(_with_bad_base64_kept(reply), _Result)
+    if not result.cursor:
+        raise RpcError("getEvents gave no cursor. Use a node that runs Stellar RPC 22 or later.")
     if flaw := _flaw_in(result):
         raise RpcError(f"getEvents gave a garbled reply: {flaw}")
     # Early releases of version 22 wrote their end marker with another operation and index.

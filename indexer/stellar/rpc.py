@@ -1,21 +1,32 @@
 """Stellar RPC over HTTP: one attempt for each call, and errors classed by what to do next."""
 
+import asyncio
 import hashlib
 import re
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import aiohttp
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.values import escape
 
 MAX_REPLY_BYTES = 32 * 2**20
 _LONGEST_RETRY_AFTER = 3600.0
+
+_ADVICE = {
+    401: "Check the key in SOROBAN_RPC_URL or STELLAR_RPC_HEADERS.",
+    403: "Check the key in SOROBAN_RPC_URL or STELLAR_RPC_HEADERS, and what the provider allows it.",
+    429: "The provider is limiting the rate of calls.",
+    **dict.fromkeys((404, 405), "Check that SOROBAN_RPC_URL is the whole URL of a Stellar RPC server."),
+    **dict.fromkeys((301, 302, 303, 307, 308), "Redirects are not followed: set SOROBAN_RPC_URL to the final URL."),
+}
 
 T = TypeVar("T")
 
@@ -40,6 +51,14 @@ class OutOfRange(RpcError):
         self.oldest, self.latest = oldest, latest
 
 
+async def from_any_node(ask: Callable[[], Awaitable[T]]) -> T:
+    """One URL is often several nodes, so a follow-up question may first reach one that lacks the ledger."""
+    for _ in range(2):
+        with suppress(OutOfRange):
+            return await ask()
+    return await ask()
+
+
 class Health(Struct, rename="camel"):
     oldest_ledger: int
     latest_ledger: int
@@ -47,8 +66,8 @@ class Health(Struct, rename="camel"):
 
 class Ledger(Struct):
     sequence: int
-    hash: str
-    close_time: int = msgspec.field(name="ledgerCloseTime")
+    hash: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+    close_time: Annotated[int, Meta(ge=0, lt=2**37)] = msgspec.field(name="ledgerCloseTime")
 
     @property
     def closed_at(self) -> datetime:
@@ -60,7 +79,7 @@ class _Ledgers(Struct):
 
 
 class _Network(Struct):
-    passphrase: str
+    passphrase: Annotated[str, Meta(pattern=r"^[^\x00]{1,200}$")]
 
 
 class _Failure(Struct):
@@ -89,6 +108,7 @@ class Rpc:
     def __init__(self, endpoint: Endpoint, *, timeout: float = 30, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
         self.endpoint = endpoint
         self._timeout, self._max_reply_bytes = timeout, max_reply_bytes
+        self._resume_at = 0.0  # a Retry-After holds for every caller and every method
 
     async def __aenter__(self) -> "Rpc":
         self._session = aiohttp.ClientSession(
@@ -117,14 +137,14 @@ class Rpc:
 
     async def call(self, method: str, **params: Any) -> Reply:
         request = {"jsonrpc": "2.0", "id": 1, "method": method} | ({"params": params} if params else {})
+        await self._pause()
         try:
             # A redirect would carry the headers, keys and all, to wherever it points.
             async with self._session.post(
                 self.endpoint.url, data=msgspec.json.encode(request), allow_redirects=False
             ) as response:
                 if response.status != 200:
-                    kind = TooMuch if response.status in (408, 413, 504) else RpcError
-                    raise kind(f"{method} answered HTTP {response.status}", retry_after=_retry_after(response))
+                    raise self._refusal(method, response)
                 return Reply(method, await self._body(response))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise RpcError(f"{self.endpoint} is unreachable: {self._quote(error)}") from None
@@ -139,7 +159,7 @@ class Rpc:
             # Not strict, because some methods give their numbers as strings.
             envelope: _Envelope[T] = msgspec.json.decode(reply.body, type=_Envelope[shape], strict=False)  # type: ignore[valid-type]
         except (ValueError, RecursionError) as error:
-            raise RpcError(f"{reply.method} gave a garbled reply: {self._quote(error)}") from error
+            raise RpcError(f"{reply.method} gave a garbled reply: {self._quote(error)}") from None
         if envelope.result is not None:
             return envelope.result
         failure = envelope.error or _Failure(message="no result")
@@ -148,6 +168,16 @@ class Rpc:
             raise OutOfRange(message, int(bounds[1]), int(bounds[2]))
         too_slow = failure.code == -32001 or "deadline exceeded" in failure.message
         raise (TooMuch if too_slow else RpcError)(message, code=failure.code)
+
+    async def _pause(self) -> None:
+        if (seconds := self._resume_at - time.monotonic()) > 0:
+            await asyncio.sleep(seconds)
+
+    def _refusal(self, method: str, response: aiohttp.ClientResponse) -> RpcError:
+        status, retry_after = response.status, _retry_after(response)
+        self._resume_at = max(self._resume_at, time.monotonic() + retry_after)
+        message = f"{self.endpoint} answered {method} with HTTP {status}. {_ADVICE.get(status, '')}".rstrip()
+        return (TooMuch if status in (408, 413, 504) else RpcError)(message, retry_after=retry_after)
 
     async def _body(self, response: aiohttp.ClientResponse) -> bytes:
         chunks, size = [], 0
