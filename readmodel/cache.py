@@ -1,6 +1,5 @@
 """The write-behind cache of one table, with a journal so that a pass over some events can be undone."""
 
-from itertools import compress
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +15,7 @@ UNKNOWN: Any = False
 
 class Changes(NamedTuple):
     rows: dict[Key, Row | None]  # None for one that was deleted
-    stored: set[Key]  # those that were seen to exist, so may be in the table already
+    likely_stored: bool  # whether to expect some of their keys in the table already
 
 
 class RowCache:
@@ -27,7 +26,6 @@ class RowCache:
         self.missed: set[Key] = set()
         self.was_read = False
         self.changed: dict[Key, Row | None] = {}
-        self._stored: set[Key] = set()
         self._keys: list[Key] = []
         self._before: list[Any] = []
         self._after: list[Any] = []
@@ -42,7 +40,7 @@ class RowCache:
         for key, row in drafts.items():
             key = (deployment, key)
             before = rows.get(key, UNKNOWN)
-            if row != before:
+            if before is UNKNOWN or row != before:
                 rows[key] = row
                 self._keys.append(key)
                 self._before.append(before)
@@ -85,13 +83,11 @@ class RowCache:
     def keep(self) -> None:
         """Empties the journal: what it holds can no longer be undone."""
         self.changed.update(zip(self._keys, self._after, strict=True))
-        self._stored.update(compress(self._keys, self._before))
         self._keys, self._before, self._after = [], [], []
 
     def take_changes(self) -> Changes:
         """Each changed row once, however often it changed."""
-        changes = Changes(self.changed, self._stored)
-        self.changed, self._stored = {}, set()
+        changes, self.changed = Changes(self.changed, likely_stored=self.was_read), {}
         return changes
 
     def evict(self) -> None:

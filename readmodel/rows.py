@@ -59,5 +59,6 @@ class Rows(Generic[R]):
         return row
 
     def __delitem__(self, key: Any) -> None:
+        self._cache.was_read = True
         if key in self:
             self._drafts[key] = None

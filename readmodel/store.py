@@ -98,10 +98,10 @@ class Store:
 
     async def _write(self, connection: Connection, table: Table, changes: Changes) -> None:
         """Inserts are taken to be new, which spares a look-up for each, until one in this table is not."""
-        if table.name not in self._overwritten:
+        if not changes.likely_stored and table.name not in self._overwritten:
             try:
                 async with connection.transaction():
-                    return await self._replace(connection, table, changes.stored, changes.rows)
+                    return await self._replace(connection, table, (), changes.rows)
             except UniqueViolation:
                 self._overwritten.add(table.name)
         return await self._replace(connection, table, changes.rows, changes.rows)

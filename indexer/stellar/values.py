@@ -65,7 +65,8 @@ def escape(raw: bytes) -> str:
 
 
 def _integer(size: int, *, signed: bool) -> Reader:
-    return lambda xdr, at: (int.from_bytes(xdr[at : at + size], signed=signed), at + size)
+    from_bytes = int.from_bytes
+    return lambda xdr, at: (from_bytes(xdr[at : at + size], "big", signed=signed), at + size)
 
 
 def _flag(xdr: bytes, at: int) -> tuple[bool, int]:
