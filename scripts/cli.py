@@ -1,5 +1,8 @@
 """The `ledgerfold` command."""
 
+import io
+import sys
+
 from ledgerfold.scripts import stopping
 
 
@@ -8,6 +11,8 @@ def main() -> None:
 
     from ledgerfold.scripts.commands import ledgerfold
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, where the locale is ASCII
     try:
         ledgerfold()
     finally:

@@ -30,7 +30,7 @@ _LEVELS = {
     "fatal": logging.CRITICAL,
     "silent": logging.CRITICAL,  # a process still says why it fails
 }
-_LINE = matching(r".+", "one line of text", secret=True)
+_LINE = matching(r"[^\0\n]+", "one line of text", secret=True)
 _NAME = matching(r"(?!.*://).+", "a name; a whole URL belongs in DATABASE_URL", secret=True)
 _PASSPHRASE = matching(r"[^@\n]+", "a network's passphrase, such as 'Test SDF Network ; September 2015'")
 
@@ -117,7 +117,8 @@ def load_settings(only: Collection[str] | None = None) -> Settings:
         for name, value in source.items()
         if value.strip() and (only is None or name in only)
     }
+    settings = Settings.parse(variables)
     for name in [name for name in os.environ if name.startswith("PG")]:
         del os.environ[name]
     os.environ.update({name: value for name, value in variables.items() if name.startswith("PG")})
-    return Settings.parse(variables)
+    return settings

@@ -28,19 +28,18 @@ def on_signal(stop: Callable[[], object]) -> None:
     """Calls `stop` once. If tidying then hangs, as on a frozen database, we leave: every write is a transaction."""
 
     def handle(*_: object) -> None:
-        ignore_signals()
+        _set_handler(lambda *_: None)  # with SIG_IGN, Python would complain of a second signal that is already due
         signal.signal(signal.SIGALRM, _leave)
         signal.alarm(signal.alarm(0) or GRACE_SECONDS)
         stop()
 
-    for each in SIGNALS:
-        signal.signal(each, handle)
+    _set_handler(handle)
 
 
 def ignore_signals() -> None:
     """Unlike a handler of ours, this lasts through the interpreter's shutdown."""
-    for each in SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
+    with signals_held():
+        _set_handler(signal.SIG_IGN)
 
 
 @contextmanager
@@ -50,6 +49,11 @@ def signals_held() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+
+
+def _set_handler(handler: Callable[..., None] | signal.Handlers) -> None:
+    for each in SIGNALS:
+        signal.signal(each, handler)
 
 
 def _leave(*_: object) -> None:

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 
 import click
@@ -37,19 +38,25 @@ def demo() -> None:
             simulated = replace(settings, soroban_rpc_url=rpc, poll_interval_ms=250)
             start_worker(tree, simulated, conninfo, {contract: ["token"] for contract in tokens.values()})
             url = api.hear().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-            tree.wait_for(lambda: _has_folded(url))
+            tree.wait_for(lambda: _has_folded(conninfo) and _answers(f"{url}/ready"))
             erase_bars()
             click.echo(_TOUR.format(url=url, token=tokens["USDX"]))
             tree.wait()
 
 
-def _has_folded(url: str) -> bool:
-    import json
+def _has_folded(conninfo: str) -> bool:
+    """Asks the database, because asking the API would fill its log."""
+    import psycopg
+
+    with psycopg.connect(conninfo) as connection, suppress(psycopg.errors.UndefinedTable):
+        return connection.execute("select from ledgerfold.checkpoints").rowcount > 0
+    return False
+
+
+def _answers(url: str) -> bool:
     import urllib.request
 
     directly = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with directly.open(f"{url}/api/v1/status", timeout=5) as response:
-            return json.load(response)["foldedLedger"] is not None
-    except OSError:
-        return False
+    with suppress(OSError), directly.open(url, timeout=5):
+        return True
+    return False

@@ -115,7 +115,7 @@ def test_status_names_the_command_that_passes_a_gap(ledgerfold, history):
 def test_status_names_the_command_that_clears_a_halt(ledgerfold, database, database_url):
     with psycopg.connect(database_url) as connection:
         connection.execute("insert into ledgerfold.halts (ledger, detail) values (1005, 'It has [another] hash.')")
-    halted = ledgerfold.run("status").stdout
+    halted = ledgerfold.run("status", LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0).stdout
     assert "It has [another] hash." in halted
     assert "ledgerfold reorg clear" in halted
     assert ledgerfold.run("reorg", "clear").stdout.startswith("Cleared the halt.")

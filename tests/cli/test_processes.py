@@ -5,6 +5,7 @@ import pty
 import re
 import signal
 import socket
+import time
 from contextlib import suppress
 
 import httpx
@@ -21,7 +22,8 @@ def serving(ledgerfold, history):
 
 
 def is_calm(process):
-    return all(line["level"] == "info" for line in process.log)
+    """A request that comes before the API has reached the database leaves a warning."""
+    return all(line["level"] == "info" or line.get("action") == "database_failed" for line in process.log)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
@@ -35,6 +37,19 @@ def test_run_indexes_serves_and_stops_cleanly_with_a_stream_open(ledgerfold, his
     assert [is_alive(child) for child in children] == [False, False]
     assert is_calm(running), running.stderr
     assert running.stdout == ""
+
+
+def test_api_alone_serves_what_a_worker_alone_indexes(ledgerfold, history):
+    api, worker = ledgerfold.start("api", PORT=0), ledgerfold.start("worker", "--watch", history.contract)
+    [listening] = api.until(lambda: api.logged("listening"))
+    ledgerfold.variables["PORT"] = listening["url"].rpartition(":")[2]
+    api.until(lambda: len((ledgerfold.get("/api/v1/events", limit=1000) or {}).get("items", [])) == history.transfers)
+    for process in api, worker:
+        while process.code is None:  # as an impatient operator does, through to the interpreter's shutdown
+            os.kill(process.pid, signal.SIGINT)
+            os.kill(process.pid, signal.SIGTERM)
+            time.sleep(0.001)
+        assert (process.code, is_calm(process)) == (0, True)
 
 
 def test_killed_parent_leaves_no_child(ledgerfold, history):
@@ -82,6 +97,7 @@ def test_keys_reach_the_rpc_and_nothing_else(ledgerfold, node):
     worker = ledgerfold.start("worker", "--watch", "all", LOG_LEVEL="debug", **keys)
     worker.until(lambda: len(worker.logged("rpc_failed")) > 1)
     status = ledgerfold.run("status").stdout
+    assert node.requests[-1].headers["X-Key"] == "hunter4"
     assert "HTTP 401" in status
     assert "hunter" not in worker.stderr + status
 

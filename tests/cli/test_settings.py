@@ -148,6 +148,11 @@ def test_secret_key_pasted_as_a_contract_id_is_not_shown(key):
         assert SEED[1:20] not in message.upper()
 
 
+def test_secrets_are_taken_out_of_what_a_library_says():
+    settings = Settings(database_url="postgresql://ana:a%40b@db/ledger", soroban_rpc_url="http://127.0.0.1/hunter2")
+    assert settings.redact("a@b, a%40b, hunter2") == "[redacted], [redacted], [redacted]"
+
+
 def test_headers_split_at_their_first_colon():
     settings = Settings.parse({"STELLAR_RPC_HEADERS": "Authorization: Bearer a:b, X-Team:ops,"})
     assert settings.endpoint.headers == {"Authorization": "Bearer a:b", "X-Team": "ops"}
