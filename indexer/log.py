@@ -1,7 +1,7 @@
 """Appending pages to the log, and reading a contract's events back for a fold."""
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -10,16 +10,21 @@ from psycopg.errors import UniqueViolation
 from ledgerfold.indexer import stored, watchlist
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import ALL, Span, Watch
-from ledgerfold.indexer.slices import in_slices
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pages import Page
-from ledgerfold.indexer.stellar.position import END, Position, pack
+from ledgerfold.indexer.stellar.position import END, Position, pack, unpack
 from ledgerfold.indexer.watchlist import Stream
 from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.signals import notify
 
 READ_SIZE = 10_000
 _RECENT_EVENTS = 40_000
+
+
+class Prepared(NamedTuple):
+    page: Page
+    events: list[RawEvent]  # those beyond their contract's coverage
+    encoded: stored.Encoded
 
 
 class _Recent(NamedTuple):
@@ -36,15 +41,20 @@ class Log:
         self.appended = 0  # events, by this process
         self._recent: deque[_Recent] = deque(maxlen=256)
 
-    async def append(self, stream: Stream, page: Page, source: str) -> None:
-        """Commits a page's events with the coverage that they prove, and moves the stream on."""
+    async def prepare(self, stream: Stream, page: Page) -> Prepared:
+        """All the work of an append that is ours, so that it can be done while Postgres writes the page before."""
         cursors = stream.cursors_for(page)
         events = [event for event in page.events if event.id > cursors.get(ALL, cursors.get(event.contract, END))]
-        numbers = await self.contracts.register({event.contract for event in events})
+        return Prepared(page, events, await self._encode(events, stream.epoch))
+
+    async def append(self, stream: Stream, prepared: Prepared, source: str) -> None:
+        """Commits a page's events with the coverage that they prove, and moves the stream on."""
+        page, events, encoded = prepared
+        cursors = stream.cursors_for(page)
         async with self.database.transaction() as connection:
             revision = await watchlist.advance(connection, stream, page)
             if events:
-                await _insert_new(connection, events, numbers, stream.epoch)
+                await self._insert_new(connection, events, encoded, stream.epoch)
                 await connection.execute(
                     """insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
                        values (%s, %s, %s, %s, %s, %s, %s)""",
@@ -81,34 +91,20 @@ class Log:
         query = f"select {stored.COLUMNS} from ledgerfold.log order by position desc limit 1"
         return next(iter(await stored.from_rows(await self.database.rows(query), self.contracts)), None)
 
+    async def _encode(self, events: Sequence[RawEvent], epoch: int) -> stored.Encoded:
+        return await stored.encode(events, await self.contracts.register({event.contract for event in events}), epoch)
 
-async def _insert_new(
-    connection: Connection, events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int
-) -> None:
-    """Coverage keeps one stream from repeating itself, so only a watch that overlaps `all` meets a logged id."""
-    while True:
-        try:
-            async with connection.transaction():
-                return await _insert(connection, events, contracts, epoch)
-        except UniqueViolation:
-            logged = await _logged_among(connection, events)
-            events = [event for event in events if pack(event.id) not in logged]
-
-
-async def _logged_among(connection: Connection, events: Sequence[RawEvent]) -> Collection[bytes]:
-    positions = [pack(event.id) for event in events]
-    cursor = await connection.execute("select position from ledgerfold.log where position = any(%s)", [positions])
-    return {position for (position,) in await cursor.fetchall()}
-
-
-async def _insert(connection: Connection, events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> None:
-    cursor, mentions = connection.cursor(), []
-    async with cursor.copy(f"copy ledgerfold.events ({stored.COLUMNS}) from stdin (format binary)") as copy:
-        await copy.write(stored.COPY_HEAD)
-        async for some in in_slices(events):
-            rows, mentioned = stored.to_copy(some, contracts, epoch)
-            mentions.append(mentioned)
-            await copy.write(rows)
-        await copy.write(stored.COPY_TAIL)
-    async with cursor.copy("copy ledgerfold.mentions (address, position) from stdin (format binary)") as copy:
-        await copy.write(b"".join([stored.COPY_HEAD, *mentions, stored.COPY_TAIL]))
+    async def _insert_new(
+        self, connection: Connection, events: Sequence[RawEvent], encoded: stored.Encoded, epoch: int
+    ) -> None:
+        """Coverage keeps a stream from repeating itself, so only a watch that overlaps `all` meets a logged id."""
+        while True:
+            try:
+                async with connection.transaction():
+                    return await stored.insert(connection, encoded)
+            except UniqueViolation:
+                query = "select position from ledgerfold.log where position = any(%s)"
+                cursor = await connection.execute(query, [[pack(event.id) for event in events]])
+                logged = {unpack(position) for (position,) in await cursor.fetchall()}
+                events = [event for event in events if event.id not in logged]
+                encoded = await self._encode(events, epoch)

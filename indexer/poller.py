@@ -11,7 +11,7 @@ from msgspec import Struct
 from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.continuity import Continuity, Reorg, behind, halt
 from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
-from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.log import Log, Prepared
 from ledgerfold.indexer.stellar.pager import MAX_LIMIT, Pager
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import Position, end_of, last_whole_ledger, ledger_of
@@ -100,17 +100,21 @@ class _Tail:
                 await self._backoff.wait(at_least=error.retry_after)
 
     async def _catch_up(self) -> None:
-        page = await self._fetch()
-        while page and page.through > page.after:
-            if page.at_tip:
-                return await self._append(page)
+        prepared = await self._prepare()
+        while prepared and prepared.page.through > prepared.page.after:
+            if prepared.page.at_tip:
+                return await self._append(prepared)
             # A failure to fetch must not interrupt the append, or the stream would lose track of its revision.
-            async with background(self._fetch(previous=page)) as following:
-                await self._append(page)
-                page = await following
-        if page:
-            await self._note_quiet(page)
+            async with background(self._prepare(previous=prepared.page)) as following:
+                await self._append(prepared)
+                prepared = await following
+        if prepared:
+            await self._note_quiet(prepared.page)
         return None
+
+    async def _prepare(self, previous: Page | None = None) -> Prepared | None:
+        page = await self._fetch(previous)
+        return await self._log.prepare(self._stream, page) if page else None
 
     async def _start(self) -> Position:
         """Chosen afresh until the first page commits, and further from the node's floor after each refusal."""
@@ -120,7 +124,7 @@ class _Tail:
         floor = min(node.oldest_ledger + 2 ** min(self._refusals, 20) // 2, node.latest_ledger)
         return end_of(max(floor, 1, node.latest_ledger - lookback if lookback is not None else 0) - 1)
 
-    async def _fetch(self, previous: Page | None = None) -> Page | None:
+    async def _fetch(self, previous: Page | None) -> Page | None:
         """The stream's next page, or the one after a page that is still being appended."""
         async with self._poller.turn:
             await self._poller.continuity.check_node(self._pager)
@@ -160,8 +164,9 @@ class _Tail:
         if stopped := await watchlist.record_gap(self._log.database, self._stream, lost, latest_ledger, message):
             logger.error(message, action="gap", contracts=stopped)
 
-    async def _append(self, page: Page) -> None:
-        await self._log.append(self._stream, page, source=str(self._rpc.endpoint))
+    async def _append(self, prepared: Prepared) -> None:
+        page = prepared.page
+        await self._log.append(self._stream, prepared, source=str(self._rpc.endpoint))
         self._advanced_at = time.monotonic()
         if page.events:
             logger.info("Appended a page", action="append", events=len(page.events), through=page.through)

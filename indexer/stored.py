@@ -4,21 +4,24 @@ import struct
 import zlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.memo import Memo
+from ledgerfold.indexer.slices import in_slices
 from ledgerfold.indexer.stellar.events import RawEvent, symbols
 from ledgerfold.indexer.stellar.position import ledger_of, pack, unpack
-from ledgerfold.indexer.stellar.values import addresses_in
+from ledgerfold.indexer.stellar.values import ADDRESS_KIND, addresses_in
+from ledgerfold.schema.database import Connection
 
 COLUMNS = "closed_at, contract, epoch, system, successful, position, tx_hash, symbol, topics, value"
 
 # Binary COPY: a row is its number of fields, then each field behind its length. It is packed here
 # because psycopg's row-by-row writer costs more than all the rest of an append.
-COPY_HEAD, COPY_TAIL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_COPY_HEAD, _COPY_TAIL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _fixed_fields = struct.Struct(">h iq ii ih i? i? i12s i32s").pack
 _length = struct.Struct(">i").pack
 _NULL = _length(-1)
@@ -46,8 +49,27 @@ def _mention_heads(xdr: bytes) -> tuple[bytes, ...]:
 _symbol_fields, _mentions = Memo(_symbol_field), Memo(_mention_heads)
 
 
-def to_copy(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> tuple[bytes, bytes]:
-    """The rows for `events` and those for `mentions`."""
+class Encoded(NamedTuple):
+    events: bytes
+    mentions: bytes
+
+
+async def encode(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> Encoded:
+    parts = [_to_copy(some, contracts, epoch) async for some in in_slices(events)]
+    # Sorted, mentions reach each page of their index once, which takes Postgres a third less time.
+    mentions = sorted(chain.from_iterable(mentioned for _, mentioned in parts))
+    return Encoded(b"".join(rows for rows, _ in parts), b"".join(mentions))
+
+
+async def insert(connection: Connection, encoded: Encoded) -> None:
+    for target, rows in zip((f"events ({COLUMNS})", "mentions (address, position)"), encoded, strict=True):
+        async with connection.cursor().copy(f"copy ledgerfold.{target} from stdin (format binary)") as copy:
+            for part in (_COPY_HEAD, rows, _COPY_TAIL):
+                await copy.write(part)
+
+
+def _to_copy(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> tuple[bytes, list[bytes]]:
+    """The rows for `events` and those for `mentions`, where an address that is named twice comes twice."""
     rows: list[bytes] = []
     mentions: list[bytes] = []
     closed_at, microseconds = None, 0
@@ -64,12 +86,12 @@ def to_copy(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int
             _length(len(topics)), topics,
             _length(len(value)), value,
         )  # fmt: skip
-        heads = set(_mention_heads(value))  # values seldom repeat, so they would only crowd the memo
         for topic in event.topics:
-            heads.update(_mentions[topic])
-        for head in heads:
-            mentions += (head, position)
-    return b"".join(rows), b"".join(mentions)
+            for head in _mentions[topic]:
+                mentions.append(head + position)
+        if ADDRESS_KIND in value:  # values seldom repeat, so they would only crowd the memo
+            mentions += [head + position for head in _mention_heads(value)]
+    return b"".join(rows), mentions
 
 
 async def from_rows(rows: Sequence[tuple[Any, ...]], contracts: Contracts) -> list[RawEvent]:

@@ -9,12 +9,12 @@ from ledgerfold.indexer.stellar.values import DecodeError, escape
 from ledgerfold.readmodel.cache import Key, RowCache
 from ledgerfold.readmodel.columns import Misfit
 from ledgerfold.readmodel.projection import Projection
-from ledgerfold.readmodel.rows import Rows
+from ledgerfold.readmodel.rows import Rows, Turn
 from ledgerfold.readmodel.tables import Row
 
 MAX_CACHED_ROWS = 120_000
 _MAX_UNREAD_ROWS = 5_000  # a table that no handler has read is not worth caching
-_BATCH = 2_500
+_BATCH = 1_000
 
 Load: TypeAlias = Callable[[type[Row], Collection[Key]], Awaitable[Mapping[Key, Row]]]
 
@@ -33,8 +33,8 @@ class _Route(NamedTuple):
 class Fold:
     def __init__(self, projection: Projection, load: Load, *, empty: bool) -> None:
         self.caches = [RowCache(row_type, whole=empty) for row_type in projection.row_types]
-        self._load = load
-        rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache) for cache in self.caches}
+        self._load, self._turn = load, Turn()
+        rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache, self._turn) for cache in self.caches}
         self._routes: dict[str | None, list[_Route]] = {}
         for event_type, function, row_types in projection.handlers:
             route = _Route(event_type.__decode__, function, tuple(rows[each] for each in row_types))
@@ -46,16 +46,16 @@ class Fold:
         async for batch in in_slices(events, _BATCH):
             failures += await self._until_nothing_is_missed(batch, deployments)
             for cache in self.caches:
-                cache.keep()
+                cache.journal.clear()
         return failures
 
     def trim(self) -> None:
         """Bounds the memory."""
         for cache in self.caches:
-            if not cache.was_read and len(cache.rows) > _MAX_UNREAD_ROWS:
+            if not cache.was_read and cache.size > _MAX_UNREAD_ROWS:
                 cache.evict()
-        for cache in sorted(self.caches, key=lambda cache: -len(cache.rows)):
-            if sum(len(each.rows) for each in self.caches) > MAX_CACHED_ROWS:
+        for cache in sorted(self.caches, key=lambda cache: -cache.size):
+            if sum(each.size for each in self.caches) > MAX_CACHED_ROWS:
                 cache.evict()
 
     async def _until_nothing_is_missed(
@@ -69,13 +69,11 @@ class Fold:
             for cache in self.caches:
                 cache.undo(0)
                 if cache.missed:
-                    found = await self._load(cache.row_type, cache.missed)
-                    cache.rows |= {key: found.get(key) for key in cache.missed}
-                    cache.missed.clear()
+                    cache.supply(await self._load(cache.row_type, cache.missed))
 
     def _checked(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
         """Checks the rows of many events at once, and goes event by event only to find whose row does not fit."""
-        marks = [cache.mark for cache in self.caches]
+        marks = [len(cache.journal) for cache in self.caches]
         failures = self._handle(events, deployments)
         try:
             for cache, mark in zip(self.caches, marks, strict=True):
@@ -89,38 +87,34 @@ class Fold:
         return failures
 
     def _handle(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
-        failures = []
+        failures, turn, drafted = [], self._turn, self._turn.drafted
         for raw in events:
             routes = self._routes.get(symbols[raw.topics[0]]) if raw.topics else None
             if routes is None or (not raw.successful and raw.rolled_back):
                 continue
-            deployment = deployments[raw.contract]
-            tables: tuple[Rows[Any], ...] = ()
+            turn.deployment = deployment = deployments[raw.contract]
             try:
-                event, handle, tables = _decode(raw, routes)
-                for rows in tables:
-                    rows._deployment = deployment
-                handle(event, *tables)
+                _dispatch(raw, routes)
             except MemoryError:
                 raise  # no fault of the event's
             except Exception as error:
                 failures.append(_failure(raw, error))
-                for rows in tables:
-                    rows._drafts.clear()
-            for rows in tables:
-                if drafts := rows._drafts:
-                    rows._cache.merge(deployment, drafts)
-                    drafts.clear()
+            else:
+                for cache, drafts in drafted.items():
+                    cache.merge(deployment, drafts)
+            drafted.clear()
         return failures
 
 
-def _decode(raw: RawEvent, routes: list[_Route]) -> tuple[Any, Callable[..., None], tuple[Rows[Any], ...]]:
+def _dispatch(raw: RawEvent, routes: list[_Route]) -> None:
     objections: tuple[str, ...] = ()
     for decode, handle, tables in routes:
         try:
-            return decode(raw), handle, tables
+            event = decode(raw)
         except DecodeError as objection:
             objections += (str(objection),)
+        else:
+            return handle(event, *tables)
     raise DecodeError("; or ".join(dict.fromkeys(objections)))
 
 

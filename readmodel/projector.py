@@ -16,6 +16,7 @@ from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.store import Store
 from ledgerfold.readmodel.tables import Row
 from ledgerfold.schema.signals import Signals
+from ledgerfold.schema.tasks import end
 
 logger = structlog.get_logger()
 
@@ -53,8 +54,7 @@ class Projector:
 
     async def __aexit__(self, *exception: object) -> None:
         if self._writing:
-            self._writing.cancel()
-            await asyncio.gather(self._writing, return_exceptions=True)
+            await end(self._writing)
         await self._store.abandon()
 
     async def follow(self, signals: Signals) -> None:
@@ -115,7 +115,7 @@ class Projector:
             await self._flush(failures, commit=commit)
 
     def _commit_is_due(self) -> bool:
-        changed = sum(len(cache.changed) for cache in self._fold.caches if cache.was_read)
+        changed = sum(cache.unwritten for cache in self._fold.caches if cache.was_read)
         return changed >= _COMMIT_ROWS or time.monotonic() > self._commit_by
 
     def _more_is_coming(self, coverage: Coverage) -> bool:
@@ -132,7 +132,7 @@ class Projector:
         The rows of a table that no handler reads will not change again, so they need not wait for the commit.
         """
         await self._written()
-        due = (cache for cache in self._fold.caches if cache.changed and (commit or not cache.was_read))
+        due = (cache for cache in self._fold.caches if cache.unwritten and (commit or not cache.was_read))
         changes = {cache.table: cache.take_changes() for cache in due}
         self._fold.trim()
         checkpoints = [(watch, self._checkpoints[each]) for each, watch in self._moved.items()] if commit else []

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AsyncExitStack
-from operator import attrgetter, itemgetter
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -101,21 +102,24 @@ class Store:
         if not changes.likely_stored and table.name not in self._overwritten:
             try:
                 async with connection.transaction():
-                    return await self._replace(connection, table, (), changes.rows)
+                    return await self._replace(connection, table, (), changes)
             except UniqueViolation:
                 self._overwritten.add(table.name)
-        return await self._replace(connection, table, changes.rows, changes.rows)
+        return await self._replace(
+            connection, table, list(zip(changes.deployments, changes.keys, strict=True)), changes
+        )
 
-    async def _replace(
-        self, connection: Connection, table: Table, stored: Collection[Key], rows: Mapping[Key, Row | None]
-    ) -> None:
+    async def _replace(self, connection: Connection, table: Table, stored: Collection[Key], changes: Changes) -> None:
         name = self._build.name_of(table)
         if stored:
             matching, arrays = _matching(table, stored)
             await connection.execute(SQL("delete from {} where {}").format(name, matching), arrays)
         async with connection.cursor().copy(SQL("copy {} from stdin").format(name)) as copy:
-            async for some in in_slices(list(filter(itemgetter(1), rows.items()))):
-                await copy.write(_to_copy(table, *zip(*some, strict=True)))
+            deployments = list(compress(changes.deployments, changes.rows))
+            rows = list(filter(None, changes.rows))
+            async for part in in_slices(range(len(rows))):
+                some = slice(part[0], part[-1] + 1)
+                await copy.write(_to_copy(table, deployments[some], rows[some]))
 
     async def _quarantine(self, connection: Connection, failures: Sequence[Failure]) -> None:
         # A writer that is about to be fenced may repeat another's records.
@@ -130,10 +134,9 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _to_copy(table: Table, keys: Sequence[Key], rows: Sequence[Row | None]) -> str:
+def _to_copy(table: Table, deployments: Sequence[int], rows: Sequence[Row]) -> str:
     columns = [TYPES[each.type].to_copy(list(map(attrgetter(each.name), rows))) for each in table.columns]
-    deployments = TYPES["number"].to_copy([deployment for deployment, _ in keys])
-    return "\n".join(map("\t".join, zip(deployments, *columns, strict=True))) + "\n"
+    return "\n".join(map("\t".join, zip(TYPES["number"].to_copy(deployments), *columns, strict=True))) + "\n"
 
 
 def _key_columns(table: Table, keys: Collection[Key]) -> list[list[Any]]:

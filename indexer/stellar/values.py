@@ -52,6 +52,8 @@ class Kind(IntEnum):
 # An enum member is slow to look up, and these are compared for every value.
 _VEC, _MAP, _ADDRESS, _INSTANCE = int(Kind.VEC), int(Kind.MAP), int(Kind.ADDRESS), int(Kind.CONTRACT_INSTANCE)
 
+ADDRESS_KIND = _ADDRESS.to_bytes(4)  # XDR without these bytes holds no address
+
 _ERROR_TYPES = ("contract", "wasm_vm", "context", "storage", "object", "crypto", "events", "budget", "value", "auth")
 
 word_at = struct.Struct(">I").unpack_from
@@ -242,7 +244,7 @@ def addresses_in(xdr: bytes) -> list[bytes]:
     A collection's items simply follow its header, so one flat pass meets every value.
     """
     found: list[bytes] = []
-    at, last = 0, xdr.rfind(b"\0\0\0\x12")
+    at, last = 0, xdr.rfind(ADDRESS_KIND)
     try:
         while at <= last:
             (kind,) = word_at(xdr, at)

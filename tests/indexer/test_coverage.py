@@ -18,7 +18,8 @@ async def cover(indexer, contracts, through):
     """Commits an empty page from a node whose tip is that ledger."""
     stream = Stream(await indexer.coverage(), contracts)
     page = Page(stream.cursor or end_of(999), end_of(through), [], through, None, b"")
-    await Log(indexer.database).append(stream, page, "test")
+    log = Log(indexer.database)
+    await log.append(stream, await log.prepare(stream, page), "test")
 
 
 async def test_sixty_contracts_are_polled_in_three_streams(chain, node, indexer):
