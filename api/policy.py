@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import msgspec
 import structlog
+from litestar.exceptions import NotFoundException
 
 from ledgerfold.api.errors import Error, for_client
 
@@ -74,7 +75,7 @@ class Policy:
             await send(message)
 
         try:
-            if method == "OPTIONS" and header(scope["headers"], b"access-control-request-method"):
+            if method == "OPTIONS":
                 await _answer_preflight(scope, send_with_headers)
             elif method == "HEAD":  # the server leaves out the body
                 await self._app(scope | {"method": "GET"}, _already_gone, send_with_headers)
@@ -100,6 +101,8 @@ class Policy:
 
 
 async def _answer_preflight(scope: Message, send: Send) -> None:
+    if not header(scope["headers"], b"access-control-request-method"):
+        raise NotFoundException
     headers = [(b"access-control-allow-methods", b"GET,HEAD,PUT,PATCH,POST,DELETE")]
     if requested := header(scope["headers"], b"access-control-request-headers"):
         headers += [(b"access-control-allow-headers", requested), (b"vary", b"Access-Control-Request-Headers")]

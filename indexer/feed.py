@@ -50,6 +50,7 @@ _CHECKS = {
 _MENTIONED = (
     "(select true from ledgerfold.mentions m where (m.address, m.position) = (%(address)s, e.position) limit 1)"
 )
+_TX_PREFIX = "substr(tx_hash, 1, 7)"
 _IN_SPAN = "position > %(after)s and position <= %(through)s"
 # The planner cannot see this limit. It then expects to stop early, and so follows the index instead of sorting.
 _UNTIL_ENOUGH = "limit (select null::bigint)"
@@ -143,14 +144,14 @@ def _query(driver: str | None, filters: list[str], direction: str) -> str:
         checks.append(_MENTIONED)
     if driver == "address":
         source = f"""(select distinct on (lead, at) * from ({_entries(driver, direction)}) i order by {order}) m,
-                     lateral (select * from ledgerfold.log where position = at offset 0) e"""
+                     lateral (select * from ledgerfold.log where position = at order by epoch limit 1) e"""
     elif driver in _INDEXES:
         source = f"({_entries(driver, direction, ', *', 'log')}) e"
     else:
         order = f"position {direction}"
         found = f"{_IN_SPAN} order by {order} {_UNTIL_ENOUGH}"
         if driver == "tx":
-            found = "substr(tx_hash, 1, 7) = substr(%(tx)s, 1, 7) offset 0"
+            found = f"{_TX_PREFIX} = any(array[substr(%(tx)s, 1, 7)]) order by {_TX_PREFIX} {_UNTIL_ENOUGH}"
             checks.append(_IN_SPAN)
         source = f"(select * from ledgerfold.log where {found}) e"
     return f"""select {stored.COLUMNS} from {source} where {" and ".join(checks) or "true"}

@@ -17,7 +17,7 @@ class Selection(NamedTuple):
     contract: str
     equal: Mapping[str, object]  # by column: a whole key, or any of the table's filters
     limit: int
-    after: Mapping[str, object] | None = None  # the key of the last row already read
+    after: Mapping[str, object] | None = None  # the key of the last row read, which agrees with `equal`
     descending: bool = False
 
 

@@ -41,6 +41,8 @@ async def models(request: HttpRequest) -> Response[bytes]:
     state = await backend.states.fresh()
     table = _table(backend, state, projection, name)
     equal, after = _key(table, key) if key else _filters(table, query), cells.cursor_parameter(table).read(query)
+    if after and any(equal.get(name, part) != part for name, part in after.items()):
+        raise ApiError(400, "cursor must be a nextCursor that was given under the same filters.")
     contract = _deployment(state.coverage, projection, contract)
     selection = Selection(contract, equal, 1) if key else Selection(contract, equal, limit, after, descending)
     build = state.build(projection)
