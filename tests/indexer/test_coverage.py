@@ -17,7 +17,10 @@ MANY = [xdr.contract(number) for number in range(100, 160)]
 async def cover(indexer, contracts, through):
     """Commits an empty page from a node whose tip is that ledger."""
     stream = Stream(await indexer.coverage(), contracts)
-    page = Page(stream.cursor or end_of(999), end_of(through), [], through, None, b"")
+    await append(indexer, stream, Page(stream.cursor or end_of(999), end_of(through), [], through, None, b""))
+
+
+async def append(indexer, stream, page):
     log = Log(indexer.database)
     await log.append(stream, await log.prepare(stream, page), "test")
 
@@ -106,7 +109,7 @@ async def test_dropping_a_contract_fences_its_writer_and_keeps_its_coverage(inde
     stream = Stream(await indexer.coverage(), [A])
     await watch(indexer)
     with pytest.raises(Fenced):
-        await Log(indexer.database).append(stream, Page(end_of(1050), end_of(1060), [], 1060, None, b""), "test")
+        await append(indexer, stream, Page(end_of(1050), end_of(1060), [], 1060, None, b""))
     coverage = await indexer.coverage()
     assert (plan_streams(coverage), coverage.of(A).last_ledger) == ([], 1050)
 
