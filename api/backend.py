@@ -11,6 +11,7 @@ import structlog
 from litestar import Request, Response
 from psycopg.abc import Params, QueryNoTemplate
 
+from ledgerfold.api.caching import Cache
 from ledgerfold.api.chunks import Chunks
 from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
@@ -92,5 +93,7 @@ def backend_of(request: HttpRequest) -> Backend:
     return backend
 
 
-def json_response(body: object, status: int = 200) -> Response[bytes]:
-    return Response(msgspec.json.encode(body), status_code=status, media_type=JSON)
+def json_response(body: object, status: int = 200, *, cache: Cache = Cache.NO_STORE) -> Response[bytes]:
+    return Response(
+        msgspec.json.encode(body), status_code=status, media_type=JSON, headers={"cache-control": cache.value}
+    )

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from ledgerfold.indexer.stellar.endpoint import Endpoint
+
 
 class ApiSettings(Struct, frozen=True):
     host: str = "127.0.0.1"
@@ -12,3 +14,22 @@ class ApiSettings(Struct, frozen=True):
     statement_timeout: float = 10.0
     ledger_close_time: float = 5.0
     max_streams: int = 10_000
+    max_streams_per_ip: int = 10
+    stream_idle_timeout: float = 60.0
+    stream_retry_after: int = 30
+    pool_size: int = 10
+    connection_timeout: float = 5.0
+    trusted_proxies: int = 0  # how many hops of X-Forwarded-For to believe
+    body_limit: int = 16_384
+    request_timeout: float = 30.0
+    keep_alive_timeout: float = 72.0
+    rate_limit: int = 100
+    rate_limit_events: int = 30
+    rate_limit_window: float = 60.0
+    nonce_ttl: float = 300.0
+    operators: tuple[str, ...] = ()  # accounts that may use the operator routes, beside a contract's admins
+    private_notifications: bool = False  # whether notifications and summaries need their owner's signature
+    contract_ids: tuple[str, ...] = ()  # for /health, which does not ask the database
+    rpc: Endpoint | None = None  # for /health/dependencies
+    source_commit: str = "unknown"
+    build_date: str = "unknown"

@@ -37,6 +37,7 @@ class Watch(Struct, frozen=True):
     contract: str
     rank: int | None  # its place in the operator's list; None once dropped from it
     projections: tuple[str, ...]
+    settings: dict[str, str]
     holds_horizon: bool
     revision: int
     latest_ledger: int | None
@@ -113,8 +114,8 @@ async def read_coverage(database: Database) -> Coverage:
             'halt', (select to_json(h) from ledgerfold.halts h where cleared_at is null order by id limit 1),
             'watches', (
                 select coalesce(json_object_agg(w.contract, w order by w.rank, w.id), '{}') from (
-                    select c.id, c.address as contract, rank, projections, holds_horizon, revision, latest_ledger,
-                        polled_at, error,
+                    select c.id, c.address as contract, rank, projections, settings, holds_horizon, revision,
+                        latest_ledger, polled_at, error,
                         array(select json_build_object('kind', kind, 'span', array[after, through])
                               from ledgerfold.coverage where contract = c.id order by after) as stretches
                     from ledgerfold.watches join ledgerfold.contracts c on c.id = contract

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from psycopg.types.json import Jsonb
+
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import ALL, Coverage, Span
 from ledgerfold.indexer.stellar.pages import Page
@@ -40,8 +42,10 @@ class Stream:
         self.stopped = set()
 
 
-async def record(database: Database, wanted: Mapping[str, Sequence[str]]) -> None:
-    """Makes this the list of contracts to poll, each with its projections. Any other keeps its data."""
+async def record(
+    database: Database, wanted: Mapping[str, Sequence[str]], settings: Mapping[str, Mapping[str, str]] | None = None
+) -> None:
+    """Makes this the list of contracts to poll, with their projections and settings. Any other keeps its data."""
     numbers = await Contracts(database).register(wanted)
     ids, projections = [numbers[each] for each in wanted], [",".join(sorted(names)) for names in wanted.values()]
     async with database.transaction() as connection:
@@ -53,12 +57,14 @@ async def record(database: Database, wanted: Mapping[str, Sequence[str]]) -> Non
         )
         # Once a feed may have been read, a newcomer must not pull its horizon back.
         await connection.execute(
-            """insert into ledgerfold.watches (contract, rank, projections, holds_horizon)
-               select contract, place - 1, string_to_array(projections, ','),
+            """insert into ledgerfold.watches (contract, rank, projections, settings, holds_horizon)
+               select contract, place - 1, string_to_array(projections, ','), settings,
                    not exists (select from ledgerfold.coverage where kind = 'scanned')
-               from unnest(%s::int[], %s::text[]) with ordinality listed (contract, projections, place)
-               on conflict (contract) do update set rank = excluded.rank, projections = excluded.projections""",
-            [ids, projections],
+               from unnest(%s::int[], %s::text[], %s::jsonb[])
+                   with ordinality listed (contract, projections, settings, place)
+               on conflict (contract) do update
+               set (rank, projections, settings) = (excluded.rank, excluded.projections, excluded.settings)""",
+            [ids, projections, [Jsonb((settings or {}).get(each, {})) for each in wanted]],
         )
         await notify(connection)
 

@@ -16,6 +16,7 @@ from ledgerfold.schema.database import Connection, Database
 class Checkpoint(Struct, frozen=True):
     span: Span  # what has been folded
     quarantined: int
+    settings: dict[str, str] = {}  # that it was folded under
     revision: int | None = None  # as last read from the database
 
 
@@ -58,7 +59,8 @@ async def read_builds(database: Database) -> list[Build]:
         select coalesce(json_agg(b order by id), '[]')::text from (
             select *, (
                 select coalesce(json_object_agg(address, json_build_object(
-                    'span', array[after, through], 'quarantined', quarantined, 'revision', revision)), '{}')
+                    'span', array[after, through], 'quarantined', quarantined,
+                    'settings', settings, 'revision', revision)), '{}')
                 from ledgerfold.checkpoints join ledgerfold.contracts c on c.id = deployment where build = builds.id
             ) as checkpoints
             from ledgerfold.builds where state <> 'retired'
@@ -110,8 +112,7 @@ async def create_indexes(database: Database, build: Build) -> None:
     """After the load, because sorting once is several times quicker than inserting each entry."""
     for table in build.tables:
         for column in table.indexes:
-            # The column leads, because Postgres compares an index's first column the fastest.
-            ordered = names((column, "deployment", *(each for each in table.key if each != column)))
+            ordered = names(("deployment", column, *(each for each in table.key if each != column)))
             await database.rows(SQL("create index on {} ({})").format(build.name_of(table), ordered))
 
 

@@ -14,7 +14,7 @@ from msgspec.structs import FieldInfo
 from ledgerfold.indexer.memo import Memo
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import ORIGIN
-from ledgerfold.indexer.stellar.values import DecodeError, Kind, Reader, read_whole
+from ledgerfold.indexer.stellar.values import DecodeError, Kind, Reader, read_python, read_whole
 from ledgerfold.readmodel import shapes
 from ledgerfold.readmodel.declarations import TOPIC, DeclarationError, options_of
 
@@ -34,7 +34,7 @@ def _nowhere() -> RawEvent:
 class Event(Struct, kw_only=True, gc=False):
     """The base of a declared event. Its topic fields come first, in order, and then its data fields."""
 
-    __symbol__: ClassVar[str]
+    __symbols__: ClassVar[tuple[str, ...]]
     __decode__: ClassVar[Callable[[RawEvent], Any]]
 
     origin: RawEvent = msgspec.field(default_factory=_nowhere)
@@ -43,13 +43,16 @@ class Event(Struct, kw_only=True, gc=False):
 E = TypeVar("E", bound=Event)
 
 
-def event(symbol: str, *, data: Data = Data.SINGLE) -> Callable[[type[E]], type[E]]:
-    """`symbol` is the first topic, which may be a Symbol or a String."""
+def event(*symbols: str, data: Data = Data.SINGLE) -> Callable[[type[E]], type[E]]:
+    """The first topic is one of `symbols`, and may be a Symbol or a String.
+
+    With no symbols, it stands for every event that no other declaration names, and has only its origin.
+    """
 
     def declare(event_type: type[E]) -> type[E]:
-        event_type.__symbol__ = symbol
+        event_type.__symbols__ = symbols
         try:
-            event_type.__decode__ = _decoder(event_type, data)
+            event_type.__decode__ = _decoder(event_type, data) if symbols else lambda raw: event_type(origin=raw)
         except DeclarationError as mistake:
             raise DeclarationError(f"Event {event_type.__qualname__}: {mistake}") from None
         return event_type
@@ -83,7 +86,7 @@ def _kinds(field: FieldInfo) -> shapes.ByKind:
 def _data_reader(fields: Sequence[FieldInfo], form: Data) -> Reader:
     """Reads the data as a list with a value for each field."""
     if not fields:
-        return lambda xdr, at: ((), len(xdr))
+        return lambda xdr, at: ((), read_python(xdr, at)[1])
     readers: shapes.ByKind = {}
     if Data.SINGLE in form:
         if any(field.required for field in fields[1:]):

@@ -8,7 +8,7 @@ from ledgerfold.indexer.stellar.events import RawEvent, symbols
 from ledgerfold.indexer.stellar.values import DecodeError, escape
 from ledgerfold.readmodel.cache import Key, RowCache
 from ledgerfold.readmodel.columns import Misfit
-from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.projection import Projection, is_tables
 from ledgerfold.readmodel.rows import Rows, Turn
 from ledgerfold.readmodel.tables import Row
 
@@ -27,7 +27,7 @@ class Failure(NamedTuple):
 class _Route(NamedTuple):
     decode: Callable[[RawEvent], Any]
     handle: Callable[..., None]
-    tables: tuple[Rows[Any], ...]
+    tables: tuple[object, ...]
 
 
 class Fold:
@@ -36,12 +36,16 @@ class Fold:
         self._load, self._turn = load, Turn()
         rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache, self._turn) for cache in self.caches}
         self._routes: dict[str | None, list[_Route]] = {}
-        for event_type, function, row_types in projection.handlers:
-            route = _Route(event_type.__decode__, function, tuple(rows[each] for each in row_types))
-            self._routes.setdefault(event_type.__symbol__, []).append(route)
+        for event_type, function, takes in projection.handlers:
+            tables = tuple(each(rows, self._turn) if is_tables(each) else rows[each] for each in takes)
+            for symbol in event_type.__symbols__ or [None]:
+                self._routes.setdefault(symbol, []).append(_Route(event_type.__decode__, function, tables))
 
-    async def apply(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
+    async def apply(
+        self, events: Sequence[RawEvent], deployments: Mapping[str, int], settings: object
+    ) -> list[Failure]:
         """Folds the events, and returns those that have to be quarantined."""
+        self._turn.settings = settings
         failures: list[Failure] = []
         async for batch in in_slices(events, _BATCH):
             failures += await self._until_nothing_is_missed(batch, deployments)
@@ -88,8 +92,9 @@ class Fold:
 
     def _handle(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
         failures, turn, drafted = [], self._turn, self._turn.drafted
+        otherwise = self._routes.get(None)
         for raw in events:
-            routes = self._routes.get(symbols[raw.topics[0]]) if raw.topics else None
+            routes = self._routes.get(symbols[raw.topics[0]], otherwise) if raw.topics else otherwise
             if routes is None or (not raw.successful and raw.rolled_back):
                 continue
             turn.deployment = deployment = deployments[raw.contract]

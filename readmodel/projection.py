@@ -1,14 +1,17 @@
 """A projection: named, versioned, pure handlers, and the tables that they fill."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec import Struct
 
 from ledgerfold.readmodel.declarations import DeclarationError, options_of
 from ledgerfold.readmodel.events import Event
 from ledgerfold.readmodel.fingerprint import fingerprint
-from ledgerfold.readmodel.rows import Rows
+from ledgerfold.readmodel.rows import Rows, Tables
 from ledgerfold.readmodel.tables import NAME_RULE, Row, Table, is_name
 
 H = TypeVar("H", bound=Callable[..., None])
@@ -17,14 +20,18 @@ H = TypeVar("H", bound=Callable[..., None])
 class Handler(NamedTuple):
     event_type: type[Event]
     function: Callable[..., None]
-    row_types: tuple[type[Row], ...]
+    takes: tuple[Any, ...]  # after the event: a row type for each `Rows`, or a subclass of `Tables`
+
+
+class NoSettings(Struct, frozen=True):
+    pass
 
 
 class Projection:
-    def __init__(self, name: str, *, version: int) -> None:
+    def __init__(self, name: str, *, version: int, settings: type[Struct] = NoSettings) -> None:
         if not is_name(name):
             raise DeclarationError(f"The projection name {name!r} {NAME_RULE}.")
-        self.name, self.version = name, version
+        self.name, self.version, self.settings = name, version, settings
         self.handlers: list[Handler] = []
 
     def on(self, function: H) -> H:
@@ -35,20 +42,20 @@ class Projection:
         hints = get_type_hints(function)
         first, *rest = [hints.get(name) for name in inspect.signature(function).parameters] or [None]
         event_types = [option.type for option in options_of(first)]
-        row_types = tuple(get_args(each)[0] if get_origin(each) is Rows else None for each in rest)
-        if mistake := self._mistake_in(function, event_types, row_types):
+        takes = tuple(get_args(each)[0] if get_origin(each) is Rows else each for each in rest)
+        if mistake := self._mistake_in(function, event_types, _row_types_in(takes)):
             code = function.__code__
             raise DeclarationError(f"{code.co_filename}:{code.co_firstlineno}: {function.__name__} {mistake}.")
-        self.handlers += [Handler(each, function, row_types) for each in event_types]  # type: ignore[arg-type]
+        self.handlers += [Handler(each, function, takes) for each in event_types]
         return function
 
-    def _mistake_in(self, function: object, event_types: list[Any], row_types: tuple[Any, ...]) -> str | None:
+    def _mistake_in(self, function: object, event_types: list[Any], row_types: list[Any]) -> str | None:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             return "must be a plain function"
         if not all("__decode__" in getattr(each, "__dict__", ()) for each in event_types):
             return "must take first an event that is declared with @event"
         if not all("__table__" in getattr(each, "__dict__", ()) for each in row_types):
-            return "must take, after its event, only Rows[...] of rows that are declared with @table"
+            return "must take, after its event, only Tables, or Rows[...] of rows that are declared with @table"
         if any(handler.event_type in event_types for handler in self.handlers):
             return "takes an event that already has a handler"
         every_row_type = {*self.row_types, *row_types}
@@ -58,13 +65,25 @@ class Projection:
 
     @property
     def row_types(self) -> tuple[type[Row], ...]:
-        return tuple(dict.fromkeys(each for handler in self.handlers for each in handler.row_types))
+        return tuple(dict.fromkeys(each for handler in self.handlers for each in _row_types_in(handler.takes)))
 
     @property
     def tables(self) -> tuple[Table, ...]:
         return tuple(each.__table__ for each in self.row_types)
 
+    def settings_from(self, given: Mapping[str, str]) -> Struct:
+        """Raises msgspec.ValidationError. Settings that are meant for another projection are passed over."""
+        return msgspec.convert(given, self.settings, strict=False)
+
     @cached_property
     def fingerprint(self) -> str:
         parts = [part for handler in self.handlers for part in (handler.function, handler.event_type)]
         return fingerprint([*parts, *self.row_types])
+
+
+def is_tables(taken: object) -> bool:
+    return isinstance(taken, type) and issubclass(taken, Tables)
+
+
+def _row_types_in(takes: tuple[Any, ...]) -> list[Any]:
+    return [each for taken in takes for each in (taken.row_types().values() if is_tables(taken) else [taken])]

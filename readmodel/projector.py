@@ -26,7 +26,7 @@ _COMMIT_SECONDS, _COMMIT_ROWS = 2.0, 60_000
 
 
 class Outdated(Exception):
-    """Events have been logged behind a checkpoint, so only a rebuild can fold them in order."""
+    """Events have been logged behind a checkpoint, or its settings have changed. Only a rebuild can follow that."""
 
 
 class Progress(NamedTuple):
@@ -40,7 +40,7 @@ class Projector:
     """After any exception its rows may be ahead of the database's, so it is thrown away."""
 
     def __init__(self, log: Log, projection: Projection, build: Build) -> None:
-        self._log, self._name = log, projection.name
+        self._log, self._projection, self._name = log, projection, projection.name
         self._store = Store(log.database, build)
         self._fold = Fold(projection, self._load, empty=not build.checkpoints)
         self._checkpoints = dict(build.checkpoints)
@@ -86,8 +86,10 @@ class Projector:
             raise Outdated
         for watch in watches:
             if covered := coverage.of(watch.contract):
-                checkpoint = self._checkpoints.get(watch.contract) or Checkpoint(Span(covered.after, covered.after), 0)
-                if checkpoint.span.after != covered.after:
+                checkpoint = self._checkpoints.get(watch.contract) or Checkpoint(
+                    Span(covered.after, covered.after), 0, watch.settings
+                )
+                if (checkpoint.span.after, checkpoint.settings) != (covered.after, watch.settings):
                     raise Outdated
                 if checkpoint.span.through < covered.through:
                     await self._fold_next(watch, checkpoint, covered, coverage.epoch)
@@ -96,8 +98,9 @@ class Projector:
 
     async def _fold_next(self, watch: Watch, checkpoint: Checkpoint, covered: Span, epoch: int) -> None:
         events, through = await self._log.read(watch, Span(checkpoint.span.through, covered.through), epoch)
-        failures = await self._fold.apply(events, await self._log.contracts.numbers({e.contract for e in events}))
-        folded = Checkpoint(Span(covered.after, through), checkpoint.quarantined + len(failures))
+        numbers = await self._log.contracts.numbers({event.contract for event in events})
+        failures = await self._fold.apply(events, numbers, self._projection.settings_from(watch.settings))
+        folded = Checkpoint(Span(covered.after, through), checkpoint.quarantined + len(failures), watch.settings)
         if not self._moved:
             self._commit_by = time.monotonic() + _COMMIT_SECONDS
         self._checkpoints[watch.contract], self._moved[watch.contract] = folded, watch

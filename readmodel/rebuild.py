@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from ledgerfold.indexer.log import Log
-from ledgerfold.readmodel import builds
+from ledgerfold.readmodel import builds, failures
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Outdated, Progress, Projector
 from ledgerfold.schema.database import Fenced
@@ -71,5 +71,6 @@ async def _swap(log: Log, projection: Projection, build: builds.Build, projector
         )
         if not cursor.rowcount:
             raise Fenced
+        await failures.reconcile(connection, projection.name, build.id)
         await notify(connection)
     return progress

@@ -1,7 +1,8 @@
 """The rows of one table, as a handler sees them."""
 
+from collections.abc import Mapping
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -9,15 +10,17 @@ from ledgerfold.readmodel.cache import UNKNOWN, RowCache
 from ledgerfold.readmodel.tables import Row
 
 R = TypeVar("R", bound=Row)
+S = TypeVar("S")
 
 
 class Turn:
     """One handler's turn. It works on copies, which are merged when it returns, so one that raises leaves no trace."""
 
-    __slots__ = ("deployment", "drafted")
+    __slots__ = ("deployment", "drafted", "settings")
 
     def __init__(self) -> None:
         self.deployment = 0
+        self.settings: Any = None
         self.drafted: dict[RowCache, dict[Any, Any]] = {}
 
 
@@ -67,3 +70,21 @@ class Rows(Generic[R]):
             raise LookupError(f"{self._cache.table.name} has no row {key!r}")
         values = key if len(self._key) > 1 else (key,)
         return self.add(self._type(**dict(zip(self._key, values, strict=True))))
+
+
+class Tables(Generic[S]):
+    """For handlers that share many tables: subclass it with a `Rows[...]` attribute for each, and take that."""
+
+    def __init__(self, rows: Mapping[type[Row], Rows[Any]], turn: Turn) -> None:
+        self._turn = turn
+        vars(self).update({name: rows[row_type] for name, row_type in self.row_types().items()})
+
+    @classmethod
+    def row_types(cls) -> dict[str, type[Row]]:
+        return {name: get_args(hint)[0] for name, hint in get_type_hints(cls).items() if get_origin(hint) is Rows}
+
+    @property
+    def settings(self) -> S:
+        """What the operator has set for this deployment, as the projection's `settings` type."""
+        settings: S = self._turn.settings
+        return settings

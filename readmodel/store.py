@@ -16,6 +16,7 @@ from ledgerfold.indexer.slices import in_slices
 from ledgerfold.readmodel.builds import Build, Checkpoint, names
 from ledgerfold.readmodel.cache import Changes, Key
 from ledgerfold.readmodel.columns import TYPES, Misfit
+from ledgerfold.readmodel.failures import record
 from ledgerfold.readmodel.fold import Failure
 from ledgerfold.readmodel.tables import Row, Table
 from ledgerfold.schema.database import Connection, Database, Fenced
@@ -43,7 +44,7 @@ class Store:
         )
         cursor = await (await self._begin()).execute(query, arrays)
         key_of = attrgetter(*table.key)
-        found = [(values[0], row_type(*values[1:])) for values in await cursor.fetchall()]
+        found = [(values[0], row_type.from_values(values[1:])) for values in await cursor.fetchall()]
         return {(deployment, key_of(row)): row for deployment, row in found}
 
     async def write(self, changes: Mapping[Table, Changes], failures: Sequence[Failure]) -> None:
@@ -56,17 +57,19 @@ class Store:
     async def commit(self, checkpoints: Sequence[tuple[Watch, Checkpoint]]) -> None:
         """Commits what was written with these checkpoints, unless another writer has moved one of them."""
         connection = await self._begin()
-        moves = [(w.id, *c.span, c.quarantined, self._revisions.get(w.contract)) for w, c in checkpoints]
+        moves = [
+            (w.id, *c.span, c.quarantined, _json(c.settings), self._revisions.get(w.contract)) for w, c in checkpoints
+        ]
         cursor = await connection.execute(
             """with next as (
                    update ledgerfold.builds set error = null where id = %s
                    returning id, nextval('ledgerfold.revisions') as revision
                ), moves as (
-                   select * from unnest(%s::int[], %s::text[], %s::text[], %s::bigint[], %s::bigint[])
-                       m (deployment, after, through, quarantined, seen)
+                   select * from unnest(%s::int[], %s::text[], %s::text[], %s::bigint[], %s::jsonb[], %s::bigint[])
+                       m (deployment, after, through, quarantined, settings, seen)
                )
                insert into ledgerfold.checkpoints
-               select id, deployment, after, through, quarantined, revision from next, moves
+               select id, deployment, after, through, quarantined, settings, revision from next, moves
                on conflict (build, deployment) do update
                set (through, quarantined, revision) = (excluded.through, excluded.quarantined, excluded.revision)
                where checkpoints.revision = (select seen from moves where deployment = excluded.deployment)
@@ -128,6 +131,7 @@ class Store:
                select %s, f->>0, f->>1, f->>2, f->>3, f->>4 from json_array_elements(%s) f on conflict do nothing""",
             [self._build.id, _json([(e.id, e.contract, e.tx_hash, e.symbol, reason) for e, reason in failures])],
         )
+        await record(connection, self._build.id, [failure.event.id for failure in failures])
 
 
 def _json(value: object) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from types import NoneType
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -37,6 +37,11 @@ class Row(Struct, gc=False):
     """The base of a table's row. Its fields hold immutable values, so that a shallow copy is a whole one."""
 
     __table__: ClassVar[Table]
+
+    @classmethod
+    def from_values(cls, values: Sequence[Any]) -> Self:
+        """Takes one for each column, in order."""
+        return cls(**dict(zip(cls.__struct_fields__, values, strict=True)))
 
 
 R = TypeVar("R", bound=Row)

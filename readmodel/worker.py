@@ -15,10 +15,10 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.rpc import Rpc
-from ledgerfold.readmodel import builds
+from ledgerfold.readmodel import builds, failures
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Outdated, Projector
-from ledgerfold.readmodel.rebuild import Superseded, rebuild, rebuild_lease, refuse_older
+from ledgerfold.readmodel.rebuild import Superseded, rebuild, rebuild_lease, refuse_older, reindex
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
@@ -39,10 +39,11 @@ async def run_worker(
     projections: Sequence[Projection],
     settings: PollSettings,
     log: Log | None = None,
+    fold_settings: Mapping[str, Mapping[str, str]] | None = None,
 ) -> None:
     """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
     log = log or Log(database)
-    bound = await _persistently(partial(_prepare, database, wanted))
+    bound = await _persistently(partial(_prepare, database, wanted, fold_settings))
     async with Rpc(endpoint) as rpc, Signals(database) as signals:
         jobs: dict[str, Callable[[], Awaitable[None]]] = {"poller": Poller(log, rpc, settings).run}
         for each in projections:
@@ -55,12 +56,14 @@ async def run_worker(
         )
 
 
-async def _prepare(database: Database, wanted: Mapping[str, Sequence[str]]) -> set[str]:
+async def _prepare(
+    database: Database, wanted: Mapping[str, Sequence[str]], fold_settings: Mapping[str, Mapping[str, str]] | None
+) -> set[str]:
     """Returns the names of the projections that have something to fold."""
     async with await database.connect() as connection:
         await migrate(connection)
     if wanted:
-        await watchlist.record(database, wanted)
+        await watchlist.record(database, wanted, fold_settings)
     watches = (await read_coverage(database)).watches.values()
     if not any(watch.polled for watch in watches):
         raise LedgerfoldError(
@@ -83,7 +86,7 @@ async def _keep_folded(log: Log, signals: Signals, projection: Projection) -> No
     backoff = Backoff(longest=30, first=2)
     while True:
         try:
-            await _follow_live_build(log, signals, projection)
+            await first_of(_follow_live_builds(log, signals, projection), _replay_on_request(log, signals, projection))
         except Superseded as newer:
             logger.warning(str(newer), action="superseded")
             await asyncio.Event().wait()  # the rest of this worker is still of use
@@ -95,6 +98,19 @@ async def _keep_folded(log: Log, signals: Signals, projection: Projection) -> No
             logger.error("A projection has halted", action="halted", projection=projection.name, reason=reason)
             await builds.note_error(log.database, projection.name, reason)
             await backoff.wait()
+
+
+async def _replay_on_request(log: Log, signals: Signals, projection: Projection) -> None:
+    while True:
+        committed = signals.upcoming()
+        if await failures.is_replay_wanted(log.database, projection.name):
+            await reindex(log, projection)
+        await committed.wait()
+
+
+async def _follow_live_builds(log: Log, signals: Signals, projection: Projection) -> None:
+    while True:
+        await _follow_live_build(log, signals, projection)
 
 
 async def _follow_live_build(log: Log, signals: Signals, projection: Projection) -> None:

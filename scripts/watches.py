@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from ledgerfold.indexer.coverage import ALL
 from ledgerfold.readmodel import Projection
+from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.token import token
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.files import PROJECT_FILE, read_watch_entries
 from ledgerfold.scripts.forms import CONTRACT, Form
 from ledgerfold.scripts.settings import Settings
 
-PROJECTIONS = {each.name: each for each in [token]}
+PROJECTIONS = {each.name: each for each in [token, dao]}
 
 TARGET = Form(f"{ALL}, or {CONTRACT.expected}", lambda text: ALL if text.lower() == ALL else CONTRACT.parse(text))
 

@@ -44,8 +44,8 @@ class Indexer:
     def configure(self, **settings):
         self.settings = msgspec.structs.replace(self.settings, **settings)
 
-    async def watch(self, wanted):
-        await watchlist.record(self.database, wanted)
+    async def watch(self, wanted, settings=None):
+        await watchlist.record(self.database, wanted, settings)
 
     def start(self):
         self.worker = asyncio.create_task(run_worker(self.database, self.endpoint, {}, self.projections, self.settings))
@@ -107,7 +107,7 @@ class Indexer:
                    select id from ledgerfold.contracts where address = coalesce(%s, address))
                order by deployment, {}"""
         ).format(builds.names(row_type.__struct_fields__), live.name_of(table), builds.names(table.key))
-        return [row_type(*values) for values in await self.database.rows(query, [contract])]
+        return [row_type.from_values(values) for values in await self.database.rows(query, [contract])]
 
     async def quarantine(self):
         return dict(

@@ -35,6 +35,11 @@ class RawEvent(Struct, gc=False):
         return symbols[self.topics[0]] if self.topics else None
 
     @property
+    def transaction(self) -> int:
+        """A number that the events of one transaction share, and no others."""
+        return int(self.id[:19]) >> 12
+
+    @property
     def is_network_fee(self) -> bool:
         """Whether it stands where the network charges and refunds fees. No contract can emit an event there."""
         _, transaction, operation, _ = parts_of(self.id)

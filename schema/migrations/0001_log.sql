@@ -26,6 +26,7 @@ create table ledgerfold.watches (
     contract integer primary key references ledgerfold.contracts,
     rank integer,  -- its place in the operator's list; null once it is dropped from that list
     projections text[] not null,
+    settings jsonb not null,  -- for its projections; kept here so that every rebuild decides the same way
     holds_horizon boolean not null,  -- false while dropped, stopped at a gap or fetching its earlier events
     revision bigint not null default nextval('ledgerfold.revisions'),
     latest_ledger integer,  -- the node's tip, when last heard

@@ -8,6 +8,7 @@ create table ledgerfold.builds (
     tables jsonb not null,  -- their layout, so that a reader needs none of the code that filled them
     state text not null check (state in ('filling', 'live', 'retired')),
     retired_at timestamptz,
+    replay_wanted boolean not null default false,
     error text  -- why folding has halted
 );
 create unique index one_live_build on ledgerfold.builds (projection) where state = 'live';
@@ -18,6 +19,7 @@ create table ledgerfold.checkpoints (
     after text collate "C" not null,
     through text collate "C" not null,
     quarantined bigint not null,
+    settings jsonb not null,  -- those of the watch, when it was folded
     revision bigint not null default nextval('ledgerfold.revisions'),
     primary key (build, deployment)
 );

@@ -1,0 +1,1 @@
+"""The routes of ourdao-backend, for clients that were written against it."""

@@ -1,0 +1,187 @@
+"""A loan from its payout to its repayment or default."""
+
+from datetime import UTC, datetime
+
+from ledgerfold.readmodel import Event
+from ledgerfold.readmodel.dao import events
+from ledgerfold.readmodel.dao.membership import changing
+from ledgerfold.readmodel.dao.model import Dao, projection
+from ledgerfold.readmodel.dao.proposals import set_status
+from ledgerfold.readmodel.dao.tables import DailyLoanStats, Loan, Totals
+from ledgerfold.readmodel.dao.yields import forfeit_yield, pool_of
+
+_WHOLE_BPS = 10_000
+_LAST_TIME = 253_402_300_799  # the end of the year 9999, which a u64 can exceed
+
+
+@projection.on
+def approved(event: events.LoanApproved, dao: Dao) -> None:
+    state, at = dao.state, event.origin
+    proposal_id = _source_of(dao, event)
+    state.loan_proposals = max(state.loan_proposals, proposal_id + 1)
+    if event.due_time is not None:
+        state.repayment_field = "owed"
+    if proposal := dao.loan_proposals.get(proposal_id):
+        set_status(proposal, event, "approved")
+    quoted = proposal.total_repayment if proposal else event.amount
+    loan = Loan(
+        id=event.id,
+        proposal_id=proposal_id,
+        borrower=event.borrower,
+        asset=proposal.asset if proposal else event.asset or state.base_token,
+        amount=event.amount,
+        outstanding=quoted,
+        total_repayment=quoted,
+        total_is="exact" if proposal and dao.repayment_field == "paid" else "provisional",
+        approved_ledger=at.ledger,
+        updated_at=at.closed_at,
+    )
+    if event.due_time is not None:
+        loan.due_time, loan.due_time_published = _time(event.due_time), True
+    elif dao.settings.max_loan_duration is not None:
+        loan.due_time = _time(int(at.closed_at.timestamp()) + dao.settings.max_loan_duration)
+    dao.loans.add(loan)
+    state.loans += 1
+    state.active_loans += 1
+    totals, day = _sums(dao, event, loan)
+    totals.principal_lent += loan.amount
+    day.principal_lent += loan.amount
+    day.loans_originated += 1
+    with changing(dao, event, event.borrower) as borrower:
+        borrower.has_active_loan = True
+    dao.add_to_timeline(event, "loan", event.id)
+    dao.signal(event, "loan_proposals", "loans")
+    dao.notify(event, event.borrower, "success", "Loan approved", f"Loan #{event.id} of {event.amount} is granted.")
+
+
+def _source_of(dao: Dao, event: events.LoanApproved) -> int:
+    """In g1 a loan has a number of its own, and only the vote just before it names its proposal."""
+    same_id, vote = dao.loan_proposals.get(event.id), dao.led_in_by(event, "loan_vote")
+    was_waiting = same_id and same_id.status == "approved_pending_disbursement"
+    return vote.number if vote and not was_waiting else event.id
+
+
+@projection.on
+def repaid(event: events.LoanRepaid, dao: Dao) -> None:
+    loan, collected = dao.loans.get(event.id), dao.led_in_by(event, "interest")
+    interest = collected.number if collected else 0
+    if loan and dao.repayment_field is None:
+        _learn_repayment_field(dao, loan, event.paid_or_owed, interest)
+    owed = 0 if dao.repayment_field == "paid" else event.paid_or_owed
+    if loan:
+        if dao.repayment_field == "owed":
+            _learn_total(dao, event, loan, owed, interest)
+        elif loan.total_is == "provisional":
+            loan.total_repayment, loan.total_is = event.paid_or_owed, "exact"
+        loan.outstanding, loan.updated_at = owed, event.origin.closed_at
+        if owed == 0:
+            _settle(dao, event, loan)
+    dao.add_to_timeline(event, "loan", event.id)
+    dao.signal(event, "loans")
+    if owed:
+        dao.notify(event, event.borrower, "info", "Payment received", f"{owed} is left to repay on loan #{event.id}.")
+        return
+    with changing(dao, event, event.borrower) as borrower:
+        borrower.has_active_loan = False
+    dao.notify(event, event.borrower, "success", "Loan repaid", f"Loan #{event.id} is settled.")
+
+
+def _learn_repayment_field(dao: Dao, loan: Loan, published: int, interest: int) -> None:
+    """Decided once, on the first repayment. Early builds take only the whole quoted sum, and publish that."""
+    if loan.proposal_id not in dao.loan_proposals:
+        is_whole_sum = published == loan.amount + interest  # there is no quote to go by
+    else:
+        is_whole_sum = published == loan.total_repayment and interest in (0, loan.total_repayment - loan.amount)
+    dao.state.repayment_field = "paid" if is_whole_sum else "owed"
+    if is_whole_sum and interest:
+        pool_of(dao, loan.asset).carry = 0
+
+
+def _learn_total(dao: Dao, event: Event, loan: Loan, owed: int, interest: int) -> None:
+    """A payment covers interest first, and each late one adds a penalty on what was outstanding."""
+    state = dao.state
+    is_late = bool(loan.due_time_published and loan.due_time and event.origin.closed_at > loan.due_time)
+    rate = (state.default_penalty_bps or 0) if is_late else 0
+
+    def penalty(amount: int) -> int:
+        return -(-amount * rate // _WHOLE_BPS)
+
+    if loan.total_is == "provisional":
+        total = max(loan.amount + interest, (owed + interest) * _WHOLE_BPS // (_WHOLE_BPS + rate) - 1)
+        while total + penalty(total) < owed + interest:
+            total += 1
+        loan.total_repayment = loan.outstanding = total
+        # With no active member, interest is collected and no event says how much.
+        loan.total_is = "exact" if interest or state.active_members else "inexact"
+    loan.total_repayment += penalty(loan.outstanding)
+    loan.late_penalty += penalty(loan.outstanding)
+    if is_late and state.default_penalty_bps is None:
+        loan.total_is = "inexact"
+
+
+def _settle(dao: Dao, event: Event, loan: Loan) -> None:
+    if loan.status != "active":
+        return
+    loan.status, loan.repaid_ledger = "repaid", event.origin.ledger
+    dao.state.active_loans -= 1
+    for sums in _sums(dao, event, loan):
+        sums.principal_repaid += loan.amount
+
+
+@projection.on
+def defaulted(event: events.LoanDefaulted, dao: Dao) -> None:
+    state, loan = dao.state, dao.loans.get(event.id)
+    dao.add_to_timeline(event, "loan", event.id)
+    dao.signal(event, "loans")
+    if loan and loan.status == "defaulted":
+        return
+    with changing(dao, event, event.borrower) as borrower:
+        borrower.contribution -= event.penalty if borrower.joined_ledger is not None else 0  # else it is unknown
+        borrower.has_active_loan = False
+        borrower.defaults_count += 1
+    if state.is_g4:
+        forfeit_yield(dao, event.borrower)
+    if loan:
+        state.active_loans -= loan.status == "active"
+        state.defaulted_loans += 1
+        loan.status, loan.defaulted_ledger, loan.updated_at = "defaulted", event.origin.ledger, event.origin.closed_at
+        totals, day = _sums(dao, event, loan)
+        totals.value_defaulted += loan.outstanding
+        totals.inexact_defaults += loan.total_is == "provisional"
+        day.value_defaulted += loan.outstanding
+        day.defaults_count += 1
+        message = f"Loan #{event.id} is in default. A penalty of {event.penalty} was taken from your contribution."
+        dao.notify(event, event.borrower, "error", "Loan defaulted", message)
+
+
+@projection.on
+def extension_requested(event: events.ExtensionRequested, dao: Dao) -> None:
+    if loan := dao.loans.get(event.id):
+        loan.extension_fee = event.fee
+
+
+@projection.on
+def extension_approved(event: events.ExtensionApproved, dao: Dao) -> None:
+    if loan := dao.loans.get(event.id):
+        was_provisional = loan.total_is == "provisional"
+        loan.outstanding = event.total_repayment if was_provisional else loan.outstanding + (loan.extension_fee or 0)
+        loan.total_repayment, loan.total_is = event.total_repayment, "exact"
+        loan.due_time, loan.due_time_published, loan.updated_at = _time(event.due_time), True, event.origin.closed_at
+        dao.signal(event, "loans")
+        message = f"Loan #{event.id} is extended, and its total is now {event.total_repayment}."
+        dao.notify(event, loan.borrower, "success", "Extension approved", message)
+
+
+@projection.on
+def extension_rejected(event: events.ExtensionRejected, dao: Dao) -> None:
+    if loan := dao.loans.get(event.id):
+        dao.signal(event, "loans")
+        dao.notify(event, loan.borrower, "warning", "Extension rejected", f"Loan #{event.id} was not extended.")
+
+
+def _sums(dao: Dao, event: Event, loan: Loan) -> tuple[Totals, DailyLoanStats]:
+    return dao.totals[loan.asset], dao.days[loan.asset, event.origin.closed_at.astimezone(UTC).date()]
+
+
+def _time(seconds: int) -> datetime:
+    return datetime.fromtimestamp(min(seconds, _LAST_TIME), UTC)

@@ -1,0 +1,25 @@
+"""What a vote weighs."""
+
+from math import isqrt
+
+from ledgerfold.readmodel.dao.model import Dao
+from ledgerfold.readmodel.dao.tables import Member
+
+_STAKE_PER_STEP, _LARGEST_BONUS = 100, 5
+
+
+def own_weight(dao: Dao, member: Member) -> int:
+    if member.published_weight is not None:
+        return member.published_weight
+    steps = max(member.stake, 0) // _STAKE_PER_STEP
+    is_linear = (dao.settings.stake_curve or dao.state.curve) == "linear"
+    return 1 + min(steps if is_linear else isqrt(steps), _LARGEST_BONUS)
+
+
+def voting_weight(dao: Dao, address: str) -> int:
+    """Delegation has no chains: one who has delegated weighs nothing, whoever delegates to them."""
+    member = dao.members.get(address)
+    if member and member.delegate:
+        return 0
+    delegated = dao.delegated_weights.get(address)
+    return (own_weight(dao, member) if member else 1) + (delegated.weight if delegated else 0)
