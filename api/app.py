@@ -2,26 +2,36 @@
 
 from typing import NoReturn
 
-from litestar import Litestar
+from litestar import Litestar, Router
 from litestar.datastructures import State
 
 from ledgerfold.api import openapi
 from ledgerfold.api.backend import Backend, HttpRequest
+from ledgerfold.api.dao import reads, stream, users
 from ledgerfold.api.policy import App, Policy
 from ledgerfold.api.routes import docs, events, models, probes
 
 
 def create_app(backend: Backend) -> App:
-    operations = [*events.OPERATIONS, *models.operations(backend.declared), *probes.OPERATIONS]
+    operations = [
+        *events.OPERATIONS,
+        *models.operations(backend.declared),
+        *reads.OPERATIONS,
+        *users.OPERATIONS,
+        *stream.OPERATIONS,
+        *probes.OPERATIONS,
+    ]
+    mounted_twice = [*reads.HANDLERS, *users.HANDLERS, *stream.HANDLERS, *probes.HANDLERS]
+    frontend = Router("/frontend", route_handlers=mounted_twice)
     routes = Litestar(
-        [*events.HANDLERS, *models.HANDLERS, *probes.HANDLERS, *docs.HANDLERS],
+        [*events.HANDLERS, *models.HANDLERS, *docs.HANDLERS, *mounted_twice, frontend],
         state=State({"backend": backend, "openapi": openapi.document(operations)}, deep_copy=False),
         exception_handlers={Exception: _leave_to_policy},
         openapi_config=None,
         logging_config=None,
         debug=False,
     )
-    return Policy(routes, backend.settings.cors_origins)
+    return Policy(routes, backend.settings)
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

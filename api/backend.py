@@ -1,15 +1,14 @@
 """What all requests of a process share."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn, TypeAlias
 
 import msgspec
 import psycopg
 import structlog
 from litestar import Request, Response
-from psycopg.abc import Params, QueryNoTemplate
 
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.chunks import Chunks
@@ -22,7 +21,7 @@ from ledgerfold.readmodel.state import SharedReading, States
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.backoff import Backoff
-from ledgerfold.schema.database import Database, is_passing, reason_of
+from ledgerfold.schema.database import Connection, Database, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.migrate import migrate
 from ledgerfold.schema.signals import Signals
@@ -37,17 +36,18 @@ class _ApiDatabase(Database):
 
     def __init__(self, conninfo: str, settings: ApiSettings) -> None:
         # The wait for a connection ends first, so that /ready can tell an absent server from a slow one.
-        super().__init__(conninfo, role="ledgerfold api", timeout=settings.ready_timeout * 0.8)
+        timeout = min(settings.connection_timeout or settings.ready_timeout, settings.ready_timeout * 0.8)
+        super().__init__(conninfo, role="ledgerfold api", size=settings.pool_size, timeout=timeout)
         self._statement_timeout = settings.statement_timeout or None
         self.migrated = False
 
-    async def rows(
-        self, query: QueryNoTemplate, params: Params | None = None, *, binary: bool = False
-    ) -> list[tuple[Any, ...]]:
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Both `rows` and `transaction` come through here, so the time limit is for a whole transaction."""
         if not self.migrated:
             raise psycopg.OperationalError("the database has not been reached and migrated yet")
-        async with asyncio.timeout(self._statement_timeout):
-            return await super().rows(query, params, binary=binary)
+        async with asyncio.timeout(self._statement_timeout), super().connection() as connection:
+            yield connection
 
 
 class Backend:

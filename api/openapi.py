@@ -1,12 +1,21 @@
 """The OpenAPI document, made from the same parameters and types that the routes use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ledgerfold.api.errors import Error
 from ledgerfold.api.parameters import Parameter, Schema
+
+_JSON = "application/json"
+_SIGNATURE = {
+    "type": "apiKey",
+    "in": "header",
+    "name": "Authorization",
+    "description": "`StellarSignature <address>:<signature>:<nonce>`, with a nonce from /api/auth/challenge.",
+}
 
 
 class Operation(NamedTuple):
@@ -15,45 +24,55 @@ class Operation(NamedTuple):
     response: Any  # the type of its body
     parameters: Sequence[Parameter[Any]] = ()
     tag: str = "events"
-    media_type: str = "application/json"
-    unavailable: Any = Error  # the type of its body with status 503
+    media_type: str = _JSON
+    method: str = "get"
+    body: Any = None  # the type of the request's body
+    signed: bool = False
+    others: Mapping[int, Any] = MappingProxyType({})  # the type of the body, for each status that has no `Error`
 
 
 def document(operations: Sequence[Operation]) -> Schema:
-    types = list(dict.fromkeys([Error, *(t for each in operations for t in (each.response, each.unavailable))]))
+    used = (kind for each in operations for kind in (each.response, each.body, *each.others.values()))
+    types = list(dict.fromkeys([Error, *used]))
     schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(types, schemas, strict=True))
-
-    def response(description: str, body: Any, media_type: str = "application/json") -> Schema:
-        return {"description": description, "content": {media_type: {"schema": schema_of[body]}}}
-
+    paths: Schema = {}
+    for each in operations:
+        paths.setdefault(each.path, {})[each.method] = _operation(each, schema_of)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Ledgerfold", "version": "1"},
-        "paths": {
-            each.path: {
-                "get": {
-                    "summary": each.summary,
-                    "tags": [each.tag],
-                    "parameters": [_parameter(parameter) for parameter in each.parameters],
-                    "responses": {
-                        "200": response("The answer", each.response, each.media_type),
-                        "503": response("Not available now", each.unavailable),
-                        "default": response("The request was refused, or failed", Error),
-                    },
-                }
-            }
-            for each in operations
-        },
-        "components": {"schemas": components},
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"signature": _SIGNATURE}},
     }
+
+
+def _operation(operation: Operation, schema_of: Mapping[Any, Schema]) -> Schema:
+    def content(description: str, body: Any, media_type: str = _JSON) -> Schema:
+        return {"description": description, "content": {media_type: {"schema": schema_of[body]}}}
+
+    described: Schema = {
+        "summary": operation.summary,
+        "tags": [operation.tag],
+        "parameters": [_parameter(parameter) for parameter in operation.parameters],
+        "responses": {
+            "200": content("The answer", operation.response, operation.media_type),
+            **{str(status): content("Another outcome", body) for status, body in operation.others.items()},
+            "default": content("The request was refused, or failed", Error),
+        },
+    }
+    if operation.body is not None:
+        described["requestBody"] = content("What to do", operation.body)
+    if operation.signed:
+        described["security"] = [{"signature": []}]
+    return described
 
 
 def _parameter(parameter: Parameter[Any]) -> Schema:
     return {
         "name": parameter.name,
         "in": parameter.place,
-        "required": parameter.place == "path",
+        "required": parameter.required or parameter.place == "path",
         "description": f"Must be {parameter.expected}.",
         "schema": parameter.schema,
     }

@@ -29,10 +29,18 @@ class Parameter(Generic[T]):
     parse: Callable[[str], T]  # raises ValueError
     schema: Schema
     place: str = "query"
+    required: bool = False
+    refuses_empty: bool = False  # otherwise an empty value is an absent one
 
     def read(self, query: Query) -> T | None:
-        """An empty value is an absent one."""
-        return self.check(text) if (text := self.text_in(query)) else None
+        text = self.text_in(query)
+        given = bool(text) or (self.refuses_empty and text is not None)
+        return self.require(query) if given or self.required else None
+
+    def require(self, query: Query) -> T:
+        if not (text := self.text_in(query)):
+            raise self._refusal()
+        return self.check(text)
 
     def text_in(self, query: Query) -> str | None:
         texts = query.get(self.name, [])
@@ -44,8 +52,11 @@ class Parameter(Generic[T]):
         try:
             return self.parse(text)
         except (ValueError, OverflowError):
-            code = "VALIDATION_FAILED" if "enum" in self.schema else None
-            raise ApiError(400, f"{self.name} must be {self.expected}.", code=code) from None
+            raise self._refusal() from None
+
+    def _refusal(self) -> ApiError:
+        code = "VALIDATION_FAILED" if "enum" in self.schema else None
+        return ApiError(400, f"{self.name} must be {self.expected}.", code=code)
 
 
 def where(holds: Callable[[str], object]) -> Callable[[str], str]:

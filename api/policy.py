@@ -1,7 +1,7 @@
 """What holds for every response: its headers, CORS, HEAD, the error envelope and the log line."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeAlias
 from uuid import uuid4
 
@@ -9,7 +9,9 @@ import msgspec
 import structlog
 from litestar.exceptions import NotFoundException
 
+from ledgerfold.api.clients import client_of
 from ledgerfold.api.errors import Error, for_client
+from ledgerfold.api.settings import ApiSettings
 
 Message: TypeAlias = dict[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -53,16 +55,17 @@ async def respond(send: Send, status: int, headers: Headers, body: bytes = b"") 
 class Policy:
     """The outermost layer. A layer or a route inside it refuses a request by raising ApiError."""
 
-    def __init__(self, app: App, cors_origins: Collection[str]) -> None:
-        self._app = app
-        self._origins = {origin.encode() for origin in cors_origins}
+    def __init__(self, app: App, settings: ApiSettings) -> None:
+        self._app, self._trusted_proxies = app, settings.trusted_proxies
+        self._origins = {origin.encode() for origin in settings.cors_origins}
         self._logger = structlog.get_logger().bind()  # bound once, so that a silenced line is an empty call
-        if "*" in cors_origins:
+        if "*" in settings.cors_origins:
             self._logger.warning("Pages from any origin may read this API", action="cors")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         began, correlation_id, method, path = time.perf_counter(), str(uuid4()), scope["method"], scope["path"]
         added = [*_SECURITY, (b"x-correlation-id", correlation_id.encode()), *self._cors(scope)]
+        scope["client_ip"], scope["client_network"] = client_of(scope, self._trusted_proxies)
         status = None
 
         async def send_with_headers(message: Message) -> None:

@@ -128,6 +128,6 @@ HANDLERS = [health, status, ready, metrics]
 OPERATIONS = [
     Operation("/api/v1/status", "Coverage, gaps, checkpoints, lag, quarantine and halts", Status, tag="operations"),
     Operation("/health", "Whether the process is up", Health, tag="operations"),
-    Operation("/ready", "Whether its data is being kept current", Readiness, tag="operations", unavailable=Readiness),
+    Operation("/ready", "Whether its data is being kept current", Readiness, tag="operations", others={503: Readiness}),
     Operation("/metrics", "Prometheus metrics", str, tag="operations", media_type="text/plain"),
 ]

@@ -1,0 +1,6 @@
+from litestar.handlers import HTTPRouteHandler
+
+from ledgerfold.api.openapi import Operation
+
+HANDLERS: list[HTTPRouteHandler] = []
+OPERATIONS: list[Operation] = []
