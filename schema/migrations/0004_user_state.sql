@@ -18,6 +18,7 @@ create table ledgerfold.failures (
     check ((resolved_at is null) = (resolution is null))
 );
 create index open_failures on ledgerfold.failures (projection, contract) where resolved_at is null;
+create index failures_by_contract on ledgerfold.failures (contract, id);
 
 create table ledgerfold.read_flags (
     address text collate "C" not null,
@@ -32,5 +33,20 @@ create table ledgerfold.audit_log (
     action text not null,
     ip_address text,
     payload jsonb not null,
-    created_at timestamptz not null default now()
+    created_at timestamptz not null default now(),
+    contract text not null default ''  -- the DAO whose admins may read it; '' if it names none
 );
+create index audit_by_contract on ledgerfold.audit_log (contract, id);
+
+-- What makes a sign-in nonce ours: 244 bits from Postgres's strong random source.
+create table ledgerfold.nonce_secret (
+    singleton boolean primary key default true check (singleton),
+    secret bytea not null default uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())
+);
+insert into ledgerfold.nonce_secret default values;
+
+create table ledgerfold.spent_nonces (
+    nonce bytea primary key,
+    expires_at timestamptz not null
+);
+create index spent_nonces_by_expiry on ledgerfold.spent_nonces (expires_at);

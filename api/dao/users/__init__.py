@@ -1,6 +1,16 @@
-from litestar.handlers import HTTPRouteHandler
+"""Sign-in, and the routes that need it: a member's notifications and an operator's actions."""
 
-from ledgerfold.api.openapi import Operation
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-HANDLERS: list[HTTPRouteHandler] = []
-OPERATIONS: list[Operation] = []
+__all__ = ["HANDLERS", "OPERATIONS", "require_owner_if_private"]
+
+if TYPE_CHECKING:
+    from ledgerfold.api.dao.users.routes import HANDLERS, OPERATIONS, require_owner_if_private
+else:
+
+    def __getattr__(name: str) -> object:
+        """The routes import the backend, which imports `sign_in` from here. So they load when first asked for."""
+        if name not in __all__:
+            raise AttributeError(name)
+        return getattr(import_module(f"{__name__}.routes"), name)
