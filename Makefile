@@ -5,11 +5,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Strict mode links each source file into a tree that mypy and import-linter can read as `ledgerfold`.
 EDITABLE := --no-build-isolation --config-settings editable_mode=strict --editable
 
-.PHONY: help demo run reindex test lint format bench clean FORCE
+.PHONY: help demo run reindex replay-failed test lint format bench clean FORCE
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s  %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s  %s\n", $$1, $$2 }' Makefile
 	@echo 'Pass arguments with ARGS, as in: make test ARGS="-k embedded"'
 
 # `exec` leaves no shell between make and the command, so a signal to make reaches it.
@@ -21,6 +21,9 @@ run: .venv/.linked ## Run the worker and the API
 
 reindex: .venv/.linked ## Rebuild the read models from the log
 	@exec $(BIN)/ledgerfold reindex $(ARGS)
+
+replay-failed: .venv/.linked ## Fold quarantined events again
+	@exec $(BIN)/ledgerfold replay-failed $(ARGS)
 
 test: .venv/.dev ## Run the tests, on a real PostgreSQL
 	@exec $(BIN)/pytest $(ARGS)

@@ -4,18 +4,19 @@ import difflib
 import io
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from dotenv.parser import parse_stream
 
 from ledgerfold.schema.errors import LedgerfoldError
 
 DOTENV, PROJECT_FILE = ".env", "ledgerfold.toml"
-_PROJECT_KEYS = ["watch"]
+_PROJECT_KEYS = ["watch", "settings"]
 
 
-def read_dotenv(known: Collection[str]) -> dict[str, str]:
+def read_dotenv() -> dict[str, str]:
     """Values are literal, so a `$` in a password survives. Other programs' variables may share the file."""
     values = {}
     for name, value, original, failed in parse_stream(io.StringIO(_read(DOTENV))):
@@ -25,25 +26,39 @@ def read_dotenv(known: Collection[str]) -> dict[str, str]:
         line = f"Line {original.line + blank_lines} of {DOTENV}"  # never its text, which may be a secret
         if name is None or value is None or not re.fullmatch(r"[\w.-]+", name):
             raise LedgerfoldError(f"{line} cannot be read. Expected NAME=value, with any quote closed.")
-        if name not in known and (meant := difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.9)):
-            raise LedgerfoldError(f"{line} sets {name}, which is not a setting. Did you mean {meant[0]}?")
         values[name] = value
     return values
 
 
 def read_watch_entries() -> list[str]:
+    entries = _read_project().get("watch", [])
+    if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
+        raise LedgerfoldError(f'watch in {PROJECT_FILE} is not a list of strings. Expected watch = ["C…=token"].')
+    return entries
+
+
+def read_settings_tables() -> dict[str, dict[str, Any]]:
+    tables = _read_project().get("settings", {})
+    if not (isinstance(tables, dict) and all(isinstance(table, dict) for table in tables.values())):
+        raise LedgerfoldError(f"settings in {PROJECT_FILE} names no contract. Expected a table such as [settings.C…].")
+    return tables
+
+
+def refuse_unknown_keys(table: Mapping[str, object], known: Collection[str], source: str) -> None:
+    for key in table:
+        if key not in known:
+            nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)
+            advice = f"The nearest known one is {nearest[0]!r}." if nearest else "Its projections take no settings."
+            raise LedgerfoldError(f"{source} has the unknown key {key!r}. {advice}")
+
+
+def _read_project() -> dict[str, Any]:
     try:
         project = tomllib.loads(_read(PROJECT_FILE))
     except tomllib.TOMLDecodeError as error:
         raise LedgerfoldError(f'{PROJECT_FILE} is not valid TOML: {error}. Expected watch = ["C…=token"].') from None
-    for key in project:
-        if key not in _PROJECT_KEYS:
-            [nearest] = difflib.get_close_matches(key.lower(), _PROJECT_KEYS, n=1, cutoff=0)
-            raise LedgerfoldError(f"{PROJECT_FILE} has the unknown key {key!r}. The nearest known one is {nearest!r}.")
-    entries = project.get("watch", [])
-    if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
-        raise LedgerfoldError(f'watch in {PROJECT_FILE} is not a list of strings. Expected watch = ["C…=token"].')
-    return entries
+    refuse_unknown_keys(project, _PROJECT_KEYS, PROJECT_FILE)
+    return project
 
 
 def _read(name: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import urlsplit
 
-from ledgerfold.indexer.stellar.addresses import is_contract
+from ledgerfold.indexer.stellar.addresses import is_address, is_contract
 from ledgerfold.schema.errors import LedgerfoldError
 
 T = TypeVar("T")
@@ -76,6 +76,15 @@ def _contract(text: str) -> str:
     return text.upper()
 
 
+def _account(text: str) -> str:
+    _require(text.upper().startswith("G") and is_address(text.upper()))
+    return text.upper()
+
+
+def _hops(text: str) -> int:
+    return whole(0, 100).parse(text) if text.isdecimal() else int(BOOLEAN.parse(text))
+
+
 def _folder(text: str) -> Path:
     _require(text.isprintable())
     return Path(text)
@@ -130,6 +139,9 @@ def _conninfo(text: str) -> str:
     return text
 
 
+BOOLEAN = one_of({"true": True, "1": True, "false": False, "0": False})
+HOPS = Form("false, true for one proxy, or the number of proxies in front of the API", _hops)
+ACCOUNT = Form("an account: 56 letters and digits that start with G and end in a checksum", _account)
 CONTRACT = Form("a contract id: 56 letters and digits that start with C and end in a checksum", _contract)
 FOLDER = Form("a folder's path", _folder)
 HOST = Form("an IP address or a host name with no port, such as 127.0.0.1 or 0.0.0.0", _host)

@@ -100,11 +100,11 @@ def _problems(status: Status) -> Iterator[tuple[str, str]]:
             "A worker keeps trying. If it lasts, correct SOROBAN_RPC_URL or STELLAR_RPC_HEADERS, then: ledgerfold run",
         )
     for projection in status.projections:
-        rebuild = f"ledgerfold reindex {projection.name}"
+        rebuild, replay = f"ledgerfold reindex {projection.name}", "ledgerfold replay-failed"
         if projection.error:
             yield f"{projection.name} has halted. {projection.error}", f"If it lasts once the cause is gone: {rebuild}"
         if projection.quarantined:
             yield (
                 f"{projection.name} could not fold {projection.quarantined:,} of its events. They are in the log.",
-                f"The table ledgerfold.quarantine has each reason. Once the projection can fold them: {rebuild}",
+                f"The table ledgerfold.quarantine has each reason. Once the projection can fold them: {replay}",
             )

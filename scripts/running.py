@@ -17,6 +17,8 @@ from ledgerfold.scripts.settings import Settings
 
 T = TypeVar("T")
 
+_LEAST_CONNECTIONS = 4  # an append, a flush, a swap and a lease may be in hand at once
+
 
 @contextmanager
 def postgres(settings: Settings, server: AbstractContextManager[str] | None = None) -> Iterator[str]:
@@ -32,8 +34,8 @@ def postgres(settings: Settings, server: AbstractContextManager[str] | None = No
 
 
 def pool(settings: Settings, conninfo: str, role: str) -> Database:
-    timeout = settings.db_connection_timeout_ms / 1000
-    return Database(conninfo, role=f"ledgerfold-{role}", size=settings.db_pool_max, timeout=timeout)
+    size, timeout = max(settings.db_pool_max, _LEAST_CONNECTIONS), settings.db_connection_timeout_ms / 1000
+    return Database(conninfo, role=f"ledgerfold-{role}", size=size, timeout=timeout)
 
 
 def run_until_signal(work: Callable[[], Coroutine[Any, Any, T]]) -> T:

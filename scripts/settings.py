@@ -20,6 +20,7 @@ from ledgerfold.scripts.forms import Form, list_of, matching, one_of, whole
 T = TypeVar("T")
 
 _HOUR_MS = 3_600_000
+DAY_MS = 24 * _HOUR_MS
 _LEVELS = {
     "trace": logging.DEBUG,
     "debug": logging.DEBUG,
@@ -63,16 +64,31 @@ class Settings:
     pgdatabase: str | None = setting(_NAME)
     pgservice: str | None = setting(_NAME)
     ledgerfold_data_dir: Path | None = setting(forms.FOLDER)  # noqa: RUF009 - it returns a field
-    db_pool_max: int = setting(whole(4, 1000), 10)  # an append, a flush, a swap and a lease may be in hand at once
+    db_pool_max: int = setting(whole(1, 1000), 10)
     db_connection_timeout_ms: int = setting(whole(100, _HOUR_MS), 5000)
 
     host: str = setting(forms.HOST, "127.0.0.1")
     port: int = setting(whole(0, 65535), 4000)
     cors_origin: tuple[str, ...] = setting(list_of(forms.ORIGIN), ("http://localhost:3000",))
     stream_max_connections: int = setting(whole(1, 1_000_000), 10_000)
+    stream_max_connections_per_ip: int = setting(whole(1, 1_000_000), 10)
+    stream_idle_timeout_ms: int = setting(whole(0, DAY_MS), 60_000)
+    stream_retry_after_seconds: int = setting(whole(0, 86_400), 30)
+    trust_proxy: int = setting(forms.HOPS, 0)
+    http_body_limit_bytes: int = setting(whole(1, 2**30), 16_384)
+    http_request_timeout_ms: int = setting(whole(0, DAY_MS), 30_000)
+    http_keep_alive_timeout_ms: int = setting(whole(0, DAY_MS), 72_000)
+    rate_limit_max: int = setting(whole(1, 2**53), 100)
+    rate_limit_events_max: int = setting(whole(1, 2**53), 30)
+    rate_limit_window_ms: int = setting(whole(1, DAY_MS), 60_000)
+    nonce_ttl_ms: int = setting(whole(1, DAY_MS), 300_000)
+    operator_addresses: tuple[str, ...] = setting(list_of(forms.ACCOUNT), ())
+    private_notifications: bool = setting(forms.BOOLEAN, False)
+    source_commit: str = setting(_LINE, "unknown")
+    build_date: str = setting(_LINE, "unknown")
     db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), 10_000)
     ready_check_timeout_ms: int = setting(whole(1, _HOUR_MS), 3000)
-    indexer_stale_after_ms: int = setting(whole(1, 24 * _HOUR_MS), 120_000)
+    indexer_stale_after_ms: int = setting(whole(1, DAY_MS), 120_000)
     stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, 5)
 
     log_level: int = setting(one_of(_LEVELS), logging.INFO)
@@ -88,6 +104,10 @@ class Settings:
             raise LedgerfoldError(
                 "SOROBAN_RPC_URL has a user and STELLAR_RPC_HEADERS has an Authorization header. Keep one of the two."
             )
+
+    @property
+    def daos(self) -> tuple[str, ...]:
+        return self.contract_ids or tuple(filter(None, [self.contract_id]))
 
     @property
     def endpoint(self) -> Endpoint:
@@ -113,7 +133,7 @@ def load_settings(only: Collection[str] | None = None) -> Settings:
     """From the environment, then `.env`. The `PG*` variables that count are left in the environment, for libpq."""
     variables = {
         name: value
-        for source in (read_dotenv(FORMS), os.environ)
+        for source in (read_dotenv(), os.environ)
         for name, value in source.items()
         if value.strip() and (only is None or name in only)
     }

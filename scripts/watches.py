@@ -1,15 +1,20 @@
 """What to index, as the operator wrote it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import msgspec
 
 from ledgerfold.indexer.coverage import ALL
 from ledgerfold.readmodel import Projection
 from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.token import token
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.scripts.files import PROJECT_FILE, read_watch_entries
+from ledgerfold.scripts.files import PROJECT_FILE, read_settings_tables, read_watch_entries, refuse_unknown_keys
 from ledgerfold.scripts.forms import CONTRACT, Form
 from ledgerfold.scripts.settings import Settings
+
+FoldSettings: TypeAlias = Mapping[str, Mapping[str, str]]  # by contract
 
 PROJECTIONS = {each.name: each for each in [token, dao]}
 
@@ -25,11 +30,10 @@ def projection_named(name: str, source: str) -> Projection:
 def watch_list(options: Sequence[str], settings: Settings) -> dict[str, list[str]]:
     """Projection names by contract. Any `--watch` replaces the other sources, which add up."""
     in_file = read_watch_entries()
-    daos = settings.contract_ids or filter(None, [settings.contract_id])
     variable = "CONTRACT_IDS" if settings.contract_ids else "CONTRACT_ID"
     entries = [("--watch", entry) for entry in options] or [
         *((f"watch in {PROJECT_FILE}", entry) for entry in in_file),
-        *((f"{variable}, which means C…=dao,", f"{each}=dao") for each in daos),
+        *((f"{variable}, which means C…=dao,", f"{each}=dao") for each in settings.daos),
     ]
     wanted: dict[str, list[str]] = {}
     for source, entry in entries:
@@ -38,3 +42,22 @@ def watch_list(options: Sequence[str], settings: Settings) -> dict[str, list[str
         if bound and (name := projection_named(name, source).name) not in names:
             names.append(name)
     return wanted
+
+
+def fold_settings(wanted: Mapping[str, Sequence[str]]) -> FoldSettings:
+    """Each `[settings.C…]` table, checked by the projections of its contract."""
+    given = {}
+    for name, table in read_settings_tables().items():
+        contract = TARGET.read(f"A name under settings in {PROJECT_FILE}", name)
+        source = f"[settings.{contract}] in {PROJECT_FILE}"
+        if contract not in wanted:
+            raise LedgerfoldError(f"{source} is for a contract that is not listed. Watch it, or remove that table.")
+        projections = [PROJECTIONS[each] for each in wanted[contract]]
+        refuse_unknown_keys(table, [key for each in projections for key in each.settings.__struct_fields__], source)
+        given[contract] = {key: str(value) for key, value in table.items()}
+        for projection in projections:
+            try:
+                projection.settings_from(given[contract])
+            except msgspec.ValidationError as mistake:
+                raise LedgerfoldError(f"{source} has a value that {projection.name} cannot use: {mistake}.") from None
+    return given

@@ -2,7 +2,7 @@
 
 import click
 
-from ledgerfold.scripts.commands import api, demo, gap, migrate, reindex, reorg, run, status, worker
+from ledgerfold.scripts.commands import api, demo, gap, migrate, reindex, reorg, replay_failed, run, status, worker
 
 
 class _Discreet(click.Group):
@@ -29,6 +29,7 @@ class _Discreet(click.Group):
         status.status,
         migrate.migrate,
         reindex.reindex,
+        replay_failed.replay_failed,
         gap.gap,
         reorg.reorg,
     ],

@@ -14,4 +14,4 @@ def api() -> None:
         from ledgerfold.scripts.running import postgres
 
         with postgres(settings) as conninfo:
-            play_api(settings, conninfo)
+            play_api(settings, conninfo, settings.endpoint)

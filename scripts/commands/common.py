@@ -13,7 +13,7 @@ watch_option = click.option(
     "--watch",
     multiple=True,
     metavar="CONTRACT[=PROJECTION]",
-    help="A contract id, or `all`, to log; with `=token`, to fold as well. Repeatable. "
+    help="A contract id, or `all`, to log; with `=token` or `=dao`, to fold as well. Repeatable. "
     "Default: ledgerfold.toml, or else what was watched last.",
 )
 
@@ -21,11 +21,13 @@ watch_option = click.option(
 @contextmanager
 def configured(only: Collection[str] | None = None) -> Iterator["Settings"]:
     """Yields the settings, with the log set up. A failure inside ends the command with its message."""
-    from ledgerfold.scripts import failures, logs
+    from ledgerfold.scripts import failures, logs, unused
     from ledgerfold.scripts.settings import load_settings
 
     logs.configure()
     with failures.reported():
         settings = load_settings(only)
         logs.configure(settings.log_level, settings.redact)
+        if only is None:
+            unused.log_unused()
         yield settings

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import click
 
 from ledgerfold.scripts.commands.common import configured, watch_option
@@ -14,10 +16,12 @@ def run(watch: tuple[str, ...]) -> None:
         from ledgerfold.scripts.roles import start_api, start_worker
         from ledgerfold.scripts.running import postgres
         from ledgerfold.scripts.tree import Tree
-        from ledgerfold.scripts.watches import watch_list
+        from ledgerfold.scripts.watches import fold_settings, watch_list
 
         wanted = watch_list(watch, settings)
+        folding = fold_settings(wanted)
+        daos = tuple(contract for contract, names in wanted.items() if "dao" in names)
         with postgres(settings) as conninfo, Tree() as tree:
-            start_worker(tree, settings, conninfo, wanted)
-            start_api(tree, settings, conninfo)
+            start_worker(tree, settings, conninfo, wanted, folding)
+            start_api(tree, replace(settings, contract_ids=daos, contract_id=None), conninfo, settings.endpoint)
             tree.wait()

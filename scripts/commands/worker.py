@@ -13,8 +13,9 @@ def worker(watch: tuple[str, ...]) -> None:
     with configured() as settings:
         from ledgerfold.scripts.roles.worker import play_worker
         from ledgerfold.scripts.running import postgres
-        from ledgerfold.scripts.watches import watch_list
+        from ledgerfold.scripts.watches import fold_settings, watch_list
 
         wanted = watch_list(watch, settings)
+        folding = fold_settings(wanted)
         with postgres(settings) as conninfo:
-            play_worker(settings, conninfo, wanted)
+            play_worker(settings, conninfo, wanted, folding)

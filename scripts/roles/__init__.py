@@ -2,27 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 
+from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.tree import Announcement, Tree
+from ledgerfold.scripts.watches import FoldSettings
 
 
-def start_worker(tree: Tree, settings: Settings, conninfo: str, wanted: Mapping[str, Sequence[str]]) -> None:
+def start_worker(
+    tree: Tree,
+    settings: Settings,
+    conninfo: str,
+    wanted: Mapping[str, Sequence[str]],
+    folding: FoldSettings | None = None,
+) -> None:
     def play() -> None:
         from ledgerfold.scripts.roles.worker import play_worker
 
-        play_worker(settings, conninfo, wanted)
+        play_worker(settings, conninfo, wanted, folding)
 
     tree.start("worker", play)
 
 
-def start_api(tree: Tree, settings: Settings, conninfo: str) -> Announcement[str]:
-    """It announces its URL."""
+def start_api(tree: Tree, settings: Settings, conninfo: str, rpc: Endpoint | None = None) -> Announcement[str]:
+    """It announces its URL. It calls the RPC only to report on its health."""
     listening = Announcement[str](tree)
 
     def play() -> None:
         from ledgerfold.scripts.roles.api import play_api
 
-        play_api(settings, conninfo, listening.make)
+        play_api(settings, conninfo, rpc, listening.make)
 
     tree.start("API", play)
     return listening

@@ -3,13 +3,21 @@
 from collections.abc import Callable
 
 from ledgerfold.api.server import ApiSettings, run_api
+from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.running import run_until_signal
-from ledgerfold.scripts.settings import Settings
+from ledgerfold.scripts.settings import DAY_MS, Settings
 from ledgerfold.scripts.watches import PROJECTIONS
 
 
-def play_api(settings: Settings, conninfo: str, on_listening: Callable[[str], None] = lambda url: None) -> None:
-    serving = ApiSettings(
+def play_api(
+    settings: Settings, conninfo: str, rpc: Endpoint | None, on_listening: Callable[[str], None] = lambda url: None
+) -> None:
+    serving = api_settings(settings, rpc)
+    run_until_signal(lambda: run_api(conninfo, list(PROJECTIONS.values()), serving, on_listening))
+
+
+def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
+    return ApiSettings(
         host=settings.host,
         port=settings.port,
         cors_origins=settings.cors_origin,
@@ -18,5 +26,28 @@ def play_api(settings: Settings, conninfo: str, on_listening: Callable[[str], No
         statement_timeout=settings.db_statement_timeout_ms / 1000,
         ledger_close_time=settings.stellar_ledger_close_time_seconds,
         max_streams=settings.stream_max_connections,
+        max_streams_per_ip=settings.stream_max_connections_per_ip,
+        stream_idle_timeout=_timeout(settings.stream_idle_timeout_ms),
+        stream_retry_after=settings.stream_retry_after_seconds,
+        pool_size=settings.db_pool_max,
+        connection_timeout=settings.db_connection_timeout_ms / 1000,
+        trusted_proxies=settings.trust_proxy,
+        body_limit=settings.http_body_limit_bytes,
+        request_timeout=_timeout(settings.http_request_timeout_ms),
+        keep_alive_timeout=_timeout(settings.http_keep_alive_timeout_ms),
+        rate_limit=settings.rate_limit_max,
+        rate_limit_events=settings.rate_limit_events_max,
+        rate_limit_window=settings.rate_limit_window_ms / 1000,
+        nonce_ttl=settings.nonce_ttl_ms / 1000,
+        operators=settings.operator_addresses,
+        private_notifications=settings.private_notifications,
+        contract_ids=settings.daos,
+        rpc=rpc,
+        source_commit=settings.source_commit,
+        build_date=settings.build_date,
     )
-    run_until_signal(lambda: run_api(conninfo, list(PROJECTIONS.values()), serving, on_listening))
+
+
+def _timeout(milliseconds: int) -> float:
+    """0 asks for no limit, and gets the longest that can be set."""
+    return (milliseconds or DAY_MS) / 1000

@@ -10,10 +10,12 @@ from ledgerfold.scripts.logs import logger, on_terminal
 from ledgerfold.scripts.progress import show_indexing
 from ledgerfold.scripts.running import pool, relax_collector, run_until_signal
 from ledgerfold.scripts.settings import Settings
-from ledgerfold.scripts.watches import PROJECTIONS
+from ledgerfold.scripts.watches import PROJECTIONS, FoldSettings
 
 
-def play_worker(settings: Settings, conninfo: str, wanted: Mapping[str, Sequence[str]]) -> None:
+def play_worker(
+    settings: Settings, conninfo: str, wanted: Mapping[str, Sequence[str]], folding: FoldSettings | None
+) -> None:
     polling = PollSettings(
         start_ledger=settings.start_ledger or None,
         start_lookback=settings.start_lookback_ledgers,
@@ -26,7 +28,7 @@ def play_worker(settings: Settings, conninfo: str, wanted: Mapping[str, Sequence
     async def work() -> None:
         async with pool(settings, conninfo, "worker") as database:
             log = Log(database)
-            worker = run_worker(database, settings.endpoint, wanted, list(PROJECTIONS.values()), polling, log)
+            worker = run_worker(database, settings.endpoint, wanted, list(PROJECTIONS.values()), polling, log, folding)
             await (first_of(worker, show_indexing(log)) if on_terminal() else worker)
 
     logger.info("The worker is starting", action="worker_starting", rpc=str(settings.endpoint))

@@ -26,7 +26,7 @@ def status(ledgerfold):
 def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
     done = unconfigured.run("--help", PYTHONPROFILEIMPORTTIME=1)
     listed = [line.split()[0] for line in done.stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()]
-    assert listed == ["api", "demo", "gap", "migrate", "reindex", "reorg", "run", "status", "worker"]
+    assert listed == ["api", "demo", "gap", "migrate", "reindex", "reorg", "replay-failed", "run", "status", "worker"]
     assert imported(done) & {*HEAVY, "click"} == {"click"}
 
 
@@ -120,3 +120,56 @@ def test_status_names_the_command_that_clears_a_halt(ledgerfold, database, datab
     assert "ledgerfold reorg clear" in halted
     assert ledgerfold.run("reorg", "clear").stdout.startswith("Cleared the halt.")
     assert ledgerfold.run("reorg", "clear").stdout == "There is no halt.\n"
+
+
+def test_variables_with_no_effect_are_named_once_and_stop_nothing(ledgerfold):
+    (ledgerfold.folder / ".env").write_text(
+        "REDIS_URL=redis://:hunter2@cache\nSTATS_CACHE_MS=soon\nDRAIN_MAX_MS=\nNODE_ENV=production\nDATABSE_URL=x\n"
+    )
+    running = ledgerfold.start("run", "--watch", "all", OTEL_ENABLED="true", DB_POOL_MAX=2)
+    running.until(lambda: running.logged("append") and running.logged("listening"))
+    assert [line["names"] for line in running.logged("ignored_settings")] == [
+        ["OTEL_ENABLED", "REDIS_URL", "STATS_CACHE_MS"]
+    ]
+    assert [line["event"] for line in running.logged("mistyped")] == [
+        ".env sets DATABSE_URL, which is not a setting. Did you mean DATABASE_URL?"
+    ]
+    assert "hunter2" not in running.stderr
+
+
+def test_worker_records_the_fold_settings_of_the_project_file(ledgerfold, history, database_url):
+    (ledgerfold.folder / "ledgerfold.toml").write_text(f"[settings.{history.contract}]\nmax_loan_duration = 60\n")
+    worker = ledgerfold.start("worker", CONTRACT_ID=history.contract)
+    worker.until(lambda: worker.logged("append"))
+    with psycopg.connect(database_url) as connection:
+        recorded = connection.execute("select projections, settings from ledgerfold.watches").fetchall()
+    assert recorded == [(["dao"], {"max_loan_duration": "60"})]
+
+
+async def test_replay_reports_each_failure_and_fails_while_any_does(ledgerfold, indexer, chain, database):
+    contract = xdr.contract(7)
+    chain.emit(contract, [xdr.symbol("transfer")], xdr.void())
+    chain.close()
+    await indexer.watch({contract: ["token"]})
+    await indexer.catch_up()
+    [broken] = await indexer.quarantine()
+    mended = "0000004294967300096-0000000000"  # as an earlier version of the projection would have left it
+    [(row,)] = await database.rows(
+        """insert into ledgerfold.failures (projection, contract, event_id, tx_hash, ledger)
+           values ('token', %s, %s, '', 1000) returning id""",
+        [contract, mended],
+    )
+
+    by_row, by_event, every = (
+        ledgerfold.run("replay-failed", *option) for option in (["--id", str(row)], ["--id", broken], [])
+    )
+    assert (by_row.code, by_row.stdout) == (0, f"token #{row}, event {mended}: replayed\n")
+    assert (by_event.code, every.code, every.stdout) == (1, 1, by_event.stdout)
+    assert f"event {broken}: still fails with 'DecodeError: " in every.stdout
+
+
+def test_replay_of_an_unknown_id_is_an_error(ledgerfold):
+    unknown, malformed, nothing = (ledgerfold.run("replay-failed", *each) for each in (["--id=9"], ["--id=x"], []))
+    assert (unknown.code, malformed.code, nothing.code, nothing.stdout) == (1, 1, 0, "There is nothing to replay.\n")
+    assert "No failure has the id 9" in unknown.stderr
+    assert "--id cannot be 'x'" in malformed.stderr

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from psycopg.conninfo import conninfo_to_dict
 from stellar_sdk import Keypair
 
+from ledgerfold.api.settings import ApiSettings
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.scripts.roles.api import api_settings
 from ledgerfold.scripts.settings import FORMS, Settings, load_settings
-from ledgerfold.scripts.watches import watch_list
+from ledgerfold.scripts.watches import fold_settings, watch_list
 
 ROOT = Path(__file__).parents[2]
 ONE, TWO = xdr.contract(1), xdr.contract(2)
@@ -61,7 +63,7 @@ def test_environment_wins_over_the_file_and_empty_means_unset():
         CLEAN.replace("=", "='").replace("\n", "'\n"),
         re.sub("(?m)^(?=.)", "export ", CLEAN).rstrip(),
         CLEAN.replace(ONE, ONE.lower()).replace("warn", "WARN"),
-        CLEAN + "TEST_DATABASE_URL=x\nHTTP_CONNECTION_TIMEOUT_MS=1\nSTREAM_MAX_CONNECTIONS_PER_IP=1\nREDIS_URL=x\n",
+        CLEAN + "TEST_DATABASE_URL=x\nHTTP_CONNECTION_TIMEOUT_MS=1\nPG_PORT=1\nREDIS_URL=x\n",
     ],
 )
 def test_file_reads_the_same_however_it_was_saved(text):
@@ -77,10 +79,6 @@ def test_unreadable_line_is_named_by_its_number_alone(line):
     )
 
 
-def test_mistyped_name_in_the_file_is_refused():
-    assert refusal(loaded, "DATABSE_URL=x").endswith("DATABSE_URL, which is not a setting. Did you mean DATABASE_URL?")
-
-
 def test_file_in_another_encoding_is_refused():
     assert refusal(loaded, CLEAN.encode("utf-16")) == ".env is not UTF-8 text. Save it again as UTF-8."
 
@@ -94,6 +92,10 @@ def test_file_in_another_encoding_is_refused():
         ("POLL_INTERVAL_MS", "1.5"),
         ("START_LEDGER", "-1"),
         ("LOG_LEVEL", "loud"),
+        ("TRUST_PROXY", "ture"),
+        ("PRIVATE_NOTIFICATIONS", "2"),
+        ("RATE_LIMIT_MAX", "1e3"),
+        ("OPERATOR_ADDRESSES", ONE),
         ("HOST", "localhost:4000"),
         ("HOST", "127.0.0.256"),
         ("CONTRACT_ID", ONE[:-1]),
@@ -216,6 +218,48 @@ def test_mistake_in_the_project_file_is_named(text, said):
 
 
 def test_contract_id_means_the_dao_projection():
-    assert refusal(watch_list, [], Settings(contract_id=ONE)) == (
-        "CONTRACT_ID, which means C…=dao, names the unknown projection 'dao'. Expected one of: token."
+    assert watch_list([], Settings(contract_id=ONE)) == {ONE: ["dao"]}
+    assert watch_list([], Settings(contract_id=ONE, contract_ids=(TWO,))) == {TWO: ["dao"]}
+
+
+def test_fold_settings_are_read_for_each_contract():
+    Path("ledgerfold.toml").write_text(f'[settings.{ONE.lower()}]\nstake_curve = "linear"\nmax_loan_duration = 60')
+    assert fold_settings({ONE: ["dao", "token"]}) == {ONE: {"stake_curve": "linear", "max_loan_duration": "60"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f'[settings.{ONE}]\ncurve = "linear"', "unknown key 'curve'. The nearest known one is 'stake_curve'"),
+        (f'[settings.{ONE}]\nstake_curve = "cubic"', "Invalid enum value 'cubic' - at `$.stake_curve`"),
+        (f"[settings.{ONE}]\nmax_loan_duration = -1", "Expected `int` >= 0"),
+        (f'[settings.{TWO}]\nstake_curve = "linear"', "Its projections take no settings"),
+        (f"[settings.{xdr.contract(3)}]", "a contract that is not listed"),
+        ('[settings]\nstake_curve = "linear"', "names no contract"),
+    ],
+)
+def test_mistake_in_fold_settings_is_named(text, said):
+    Path("ledgerfold.toml").write_text(text)
+    assert said in refusal(fold_settings, {ONE: ["dao"], TWO: ["token"]})
+
+
+@pytest.mark.parametrize(("text", "hops"), [("true", 1), ("TRUE", 1), ("false", 0), ("0", 0), ("3", 3)])
+def test_proxy_trust_is_a_number_of_hops(text, hops):
+    assert api_settings(Settings.parse({"TRUST_PROXY": text}), None).trusted_proxies == hops
+
+
+def test_variables_reach_the_api_in_its_own_units():
+    settings = loaded(
+        f"HOST=0.0.0.0\nCONTRACT_ID=\nCONTRACT_IDS={ONE}, {TWO}\nDATABASE_URL=postgres://a:b@db:5432/dao\n"
+        "NETWORK_PASSPHRASE=Test SDF Network ; September 2015\nDB_POOL_MAX=2\nRATE_LIMIT_WINDOW_MS=1500\n"
+        f"HTTP_REQUEST_TIMEOUT_MS=0\nPRIVATE_NOTIFICATIONS=1\nOPERATOR_ADDRESSES={xdr.account(1).lower()}\n"
+    )
+    assert api_settings(settings, None) == ApiSettings(
+        host="0.0.0.0",
+        contract_ids=(ONE, TWO),
+        pool_size=2,
+        rate_limit_window=1.5,
+        request_timeout=86_400,
+        private_notifications=True,
+        operators=(xdr.account(1),),
     )
