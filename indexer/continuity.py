@@ -52,10 +52,10 @@ class Continuity:
             wait = _WHEN_IN_DOUBT if self._in_doubt else _ROUTINELY
             if self._checked_at is not None and time.monotonic() < self._checked_at + wait:
                 return
-            await self._check_network()
+            await self.check_network()
             if witness := await self._log.newest():
                 with suppress(OutOfRange):
-                    await from_any_node(partial(_check_witness, pager, witness))
+                    await from_any_node(partial(check_witness, pager, witness))
             self._anchor_due = await self._check_anchor()
             self._checked_at, self._in_doubt = time.monotonic(), False
 
@@ -63,7 +63,7 @@ class Continuity:
         """Called after a page of events was fetched, so that a reset at any time before it shows."""
         if witness:
             try:
-                return await from_any_node(partial(_check_witness, pager, witness))
+                return await from_any_node(partial(check_witness, pager, witness))
             except OutOfRange as refusal:
                 if refusal.latest < witness.ledger:  # no proof either way yet
                     self.doubt()
@@ -88,7 +88,7 @@ class Continuity:
                 [ledger, found.hash, found.closed_at, ledger],
             )
 
-    async def _check_network(self) -> None:
+    async def check_network(self) -> None:
         theirs = await self._rpc.passphrase()
         node = f"The RPC at {self._rpc.endpoint} serves the network {theirs!r}"
         if self._passphrase not in (None, theirs):
@@ -126,7 +126,7 @@ class Continuity:
         return True
 
 
-async def _check_witness(pager: Pager, witness: RawEvent) -> None:
+async def check_witness(pager: Pager, witness: RawEvent) -> None:
     """Looks where it was logged, and then in all of its ledger, because version 23 numbered the events afresh."""
 
     def is_among(events: list[RawEvent]) -> bool:

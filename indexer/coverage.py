@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger, pack
 from ledgerfold.schema.database import Database
 
 ALL = "all"  # in place of a contract id: the whole network
@@ -16,6 +16,10 @@ class Span(NamedTuple):
 
     after: Position
     through: Position
+
+    @property
+    def size(self) -> int:
+        return max(0, int.from_bytes(pack(self.through)) - int.from_bytes(pack(self.after)))
 
     @property
     def first_ledger(self) -> int:
@@ -82,6 +86,12 @@ class Coverage(Struct, frozen=True):
             return None
         newest = (own or shared)[-1]
         return next(span for span in _joined(own + shared) if span.through >= newest.through)
+
+    def skipped(self, contract: str, within: Span) -> int:
+        """How many positions of a covered span lie in accepted gaps that nothing has filled since."""
+        stretches = [each for name in {contract, ALL} & self.watches.keys() for each in self.watches[name].stretches]
+        known = _joined([each.span for each in stretches if each.kind not in ("gap", "accepted_gap")])
+        return within.size - sum(Span(max(s.after, within.after), min(s.through, within.through)).size for s in known)
 
     def horizon(self, contract: str | None = None) -> Position:
         """How far a feed of one contract, or of all that are logged, can be read with nothing missing."""

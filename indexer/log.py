@@ -87,9 +87,10 @@ class Log:
         events = await stored.from_rows(rows, self.contracts)
         return events, events[-1].id if len(events) == READ_SIZE else span.through
 
-    async def newest(self) -> RawEvent | None:
-        query = f"select {stored.COLUMNS} from ledgerfold.log order by position desc limit 1"
-        return next(iter(await stored.from_rows(await self.database.rows(query), self.contracts)), None)
+    async def newest(self, through: Position = END) -> RawEvent | None:
+        query = f"select {stored.COLUMNS} from ledgerfold.log where position <= %s order by position desc limit 1"
+        rows = await self.database.rows(query, [pack(through)])
+        return next(iter(await stored.from_rows(rows, self.contracts)), None)
 
     async def _encode(self, events: Sequence[RawEvent], epoch: int) -> stored.Encoded:
         return await stored.encode(events, await self.contracts.register({event.contract for event in events}), epoch)

@@ -12,6 +12,7 @@ from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.continuity import Continuity, Reorg, behind, halt
 from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
 from ledgerfold.indexer.log import Log, Prepared
+from ledgerfold.indexer.recovery import plan_recovery, recover
 from ledgerfold.indexer.stellar.pager import MAX_LIMIT, Pager
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import Position, end_of, last_whole_ledger, ledger_of
@@ -37,6 +38,7 @@ class PollSettings(Struct, frozen=True):
     interval: float = 1.0
     max_backoff: float = 60.0
     passphrase: str | None = None
+    recover: bool = False  # from a reorg, without waiting for an operator
 
 
 class Poller:
@@ -49,16 +51,31 @@ class Poller:
         """Polls until cancelled. Whenever it is unsure where it stands, it starts again from the database."""
         while True:
             coverage = await read_coverage(self.log.database)
-            streams = [] if coverage.halt else plan_streams(coverage)
-            tails = [_Tail(self, Stream(coverage, contracts)).run() for contracts in streams]
             try:
+                if coverage.halt:
+                    await self._sit_out(coverage)
+                    continue
+                tails = [_Tail(self, Stream(coverage, contracts)).run() for contracts in plan_streams(coverage)]
                 await first_of(self._until_plan_changes(coverage), *tails)
             except Fenced:
                 logger.info("Another writer moved a stream; starting again from its coverage", action="fenced")
             except Reorg as reorg:
                 logger.error("The chain is not the one logged; indexing has halted", action="reorg", detail=str(reorg))
                 await halt(self.log.database, reorg)
-                self.continuity = Continuity(self.log, self.rpc, self.settings.passphrase)
+
+    async def _sit_out(self, halted: Coverage) -> None:
+        self.continuity = Continuity(self.log, self.rpc, self.settings.passphrase)  # nothing that it knew holds
+        if not self.settings.recover:
+            return await self._until_plan_changes(halted)
+        try:
+            await self.continuity.check_network()
+            recovery = await plan_recovery(self.log, self.rpc)
+        except RpcError as error:
+            logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
+            return await asyncio.sleep(self.settings.interval)
+        await recover(self.log.database, recovery)
+        logger.warning("Recovered from a reorg", action="recovered", cut=recovery.cut, orphans=recovery.orphans)
+        return None
 
     async def _until_plan_changes(self, planned: Coverage) -> None:
         """Cursors drift, so a plan stands until other contracts need polling or fewer streams would do."""

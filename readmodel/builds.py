@@ -6,18 +6,12 @@ import msgspec
 from msgspec import Struct
 from psycopg.sql import SQL, Composable, Identifier
 
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
 from ledgerfold.readmodel.columns import TYPES, Column
+from ledgerfold.readmodel.deployments import Checkpoint as Checkpoint
+from ledgerfold.readmodel.deployments import deployments as deployments
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Connection, Database
-
-
-class Checkpoint(Struct, frozen=True):
-    span: Span  # what has been folded
-    quarantined: int
-    settings: dict[str, str] = {}  # that it was folded under
-    revision: int | None = None  # as last read from the database
 
 
 class Build(Struct, frozen=True):
@@ -42,15 +36,6 @@ def names(columns: tuple[str, ...]) -> Composable:
     return SQL(", ").join(map(Identifier, columns))
 
 
-def deployments(coverage: Coverage, projection: str) -> list[Watch]:
-    """The watches that a projection folds. Under `all`, contracts have rows of their own and share a checkpoint."""
-    bound = {contract: watch for contract, watch in coverage.watches.items() if projection in watch.projections}
-    everything = bound.pop(ALL, None)
-    if everything and (everything.polled or not any(watch.polled for watch in bound.values())):
-        return [everything]
-    return list(bound.values())
-
-
 async def read_builds(database: Database) -> list[Build]:
     """Those that are live or being filled."""
     return await database.document(
@@ -60,7 +45,7 @@ async def read_builds(database: Database) -> list[Build]:
             select *, (
                 select coalesce(json_object_agg(address, json_build_object(
                     'span', array[after, through], 'quarantined', quarantined,
-                    'settings', settings, 'revision', revision)), '{}')
+                    'skipped', skipped, 'basis', basis, 'revision', revision)), '{}')
                 from ledgerfold.checkpoints join ledgerfold.contracts c on c.id = deployment where build = builds.id
             ) as checkpoints
             from ledgerfold.builds where state <> 'retired'

@@ -5,7 +5,7 @@ Everything here takes a whole column of values at once, so the work for each val
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from operator import attrgetter
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -51,6 +51,11 @@ def _is_storable(texts: Sequence[str]) -> bool:
     return "\0" not in joined and (joined.isascii() or joined.encode(errors="replace").decode() == joined)
 
 
+def _is_utc(times: Sequence[datetime]) -> bool:
+    """Any other zone would be lost in Postgres, so a row that is loaded would differ from one that stayed cached."""
+    return all(zone and zone.utcoffset(None) == timedelta(0) for zone in set(map(attrgetter("tzinfo"), times)))
+
+
 class ColumnType(NamedTuple):
     python: type
     sql: str
@@ -67,9 +72,7 @@ TYPES: dict[TypeName, ColumnType] = {
     "boolean": ColumnType(bool, "boolean", "a bool"),
     "text": ColumnType(str, "text", "a str with no NUL or lone surrogate", _is_storable, _texts),
     "bytes": ColumnType(bytes, "bytea", "bytes", to_copy=_hexes, from_json="decode({0}, 'base64')"),
-    "time": ColumnType(
-        datetime, "timestamptz", "a datetime with a time zone", lambda values: all(map(attrgetter("tzinfo"), values))
-    ),
+    "time": ColumnType(datetime, "timestamptz", "a datetime in UTC", _is_utc),
     "date": ColumnType(date, "date", "a date"),
 }
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 
-def fingerprint(parts: Sequence[Any]) -> str:
+def fingerprint(parts: Sequence[Any], options: object) -> str:
     """Covers the modules that define these functions and classes, and those that they import from their own folder.
 
     Comments and layout do not count.
@@ -25,7 +25,7 @@ def fingerprint(parts: Sequence[Any]) -> str:
             sources[module.__name__] = ast.unparse(tree)
             waiting += (each for each in _imported(module, tree) if _is_beside(each, module))
     names = [part.__qualname__ for part in parts]
-    return hashlib.sha256(repr((names, sorted(sources.values()))).encode()).hexdigest()
+    return hashlib.sha256(repr((options, names, sorted(sources.values()))).encode()).hexdigest()
 
 
 def _imported(module: ModuleType, tree: ast.AST) -> Iterator[ModuleType]:

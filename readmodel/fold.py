@@ -33,7 +33,7 @@ class _Route(NamedTuple):
 class Fold:
     def __init__(self, projection: Projection, load: Load, *, empty: bool) -> None:
         self.caches = [RowCache(row_type, whole=empty) for row_type in projection.row_types]
-        self._load, self._turn = load, Turn()
+        self._load, self._turn, self._halts = load, Turn(), projection.halts
         rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache, self._turn) for cache in self.caches}
         self._routes: dict[str | None, list[_Route]] = {}
         for event_type, function, takes in projection.handlers:
@@ -44,13 +44,19 @@ class Fold:
     async def apply(
         self, events: Sequence[RawEvent], deployments: Mapping[str, int], settings: object
     ) -> list[Failure]:
-        """Folds the events, and returns those that have to be quarantined."""
+        """Folds the events, and returns those that have to be quarantined. One that halts stops at the first."""
         self._turn.settings = settings
         failures: list[Failure] = []
         async for batch in in_slices(events, _BATCH):
             failures += await self._until_nothing_is_missed(batch, deployments)
+            if halted := failures and self._halts:
+                for cache in self.caches:
+                    cache.undo(0)
+                await self._until_nothing_is_missed(batch[: batch.index(failures[0].event)], deployments)
             for cache in self.caches:
                 cache.journal.clear()
+            if halted:
+                return failures[:1]
         return failures
 
     def trim(self) -> None:

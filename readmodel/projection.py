@@ -28,10 +28,11 @@ class NoSettings(Struct, frozen=True):
 
 
 class Projection:
-    def __init__(self, name: str, *, version: int, settings: type[Struct] = NoSettings) -> None:
+    def __init__(self, name: str, *, version: int, settings: type[Struct] = NoSettings, halts: bool = False) -> None:
+        """One that `halts` stops before an event that it cannot fold, where another would quarantine it."""
         if not is_name(name):
             raise DeclarationError(f"The projection name {name!r} {NAME_RULE}.")
-        self.name, self.version, self.settings = name, version, settings
+        self.name, self.version, self.settings, self.halts = name, version, settings, halts
         self.handlers: list[Handler] = []
 
     def on(self, function: H) -> H:
@@ -78,7 +79,7 @@ class Projection:
     @cached_property
     def fingerprint(self) -> str:
         parts = [part for handler in self.handlers for part in (handler.function, handler.event_type)]
-        return fingerprint([*parts, *self.row_types])
+        return fingerprint([*parts, *self.row_types], self.halts)
 
 
 def is_tables(taken: object) -> bool:

@@ -6,11 +6,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import structlog
+from msgspec.structs import replace
 
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch, read_coverage
+from ledgerfold.indexer.coverage import Coverage, Span, Watch, read_coverage
 from ledgerfold.indexer.log import Log
-from ledgerfold.readmodel.builds import Build, Checkpoint, deployments
+from ledgerfold.indexer.stellar.position import just_before
+from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.cache import Key
+from ledgerfold.readmodel.deployments import Checkpoint, basis_of, deployments, is_outdated
 from ledgerfold.readmodel.fold import Failure, Fold
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.store import Store
@@ -26,7 +29,7 @@ _COMMIT_SECONDS, _COMMIT_ROWS = 2.0, 60_000
 
 
 class Outdated(Exception):
-    """Events have been logged behind a checkpoint, or its settings have changed. Only a rebuild can follow that."""
+    """The build cannot be carried on from, as when events have been logged behind a checkpoint."""
 
 
 class Progress(NamedTuple):
@@ -45,6 +48,7 @@ class Projector:
         self._fold = Fold(projection, self._load, empty=not build.checkpoints)
         self._checkpoints = dict(build.checkpoints)
         self._moved: dict[str, Watch] = {}  # since the last commit
+        self._halts: dict[str, str] = {}  # why a deployment cannot go on
         self._commit_by = 0.0
         self._events = 0
         self._writing: asyncio.Task[None] | None = None
@@ -55,7 +59,7 @@ class Projector:
     async def __aexit__(self, *exception: object) -> None:
         if self._writing:
             await end(self._writing)
-        await self._store.abandon()
+        await self._store.close()
 
     async def follow(self, signals: Signals) -> None:
         while True:
@@ -81,26 +85,37 @@ class Projector:
         """Gives each deployment that is behind one read, so that none waits for another's backlog."""
         if self._writing and self._writing.done():
             await self._written()
-        watches, advanced = deployments(coverage, self._name), False
-        if watches and self._checkpoints and (ALL in self._checkpoints) != (watches[0].contract == ALL):
+        if is_outdated(self._checkpoints, coverage, self._name):
             raise Outdated
-        for watch in watches:
-            if covered := coverage.of(watch.contract):
+        advanced = False
+        for watch in deployments(coverage, self._name):
+            if (covered := coverage.of(watch.contract)) and watch.contract not in self._halts:
                 checkpoint = self._checkpoints.get(watch.contract) or Checkpoint(
-                    Span(covered.after, covered.after), 0, watch.settings
+                    Span(covered.after, covered.after), quarantined=0, basis=basis_of(coverage, watch, self._name)
                 )
-                if (checkpoint.span.after, checkpoint.settings) != (covered.after, watch.settings):
-                    raise Outdated
                 if checkpoint.span.through < covered.through:
-                    await self._fold_next(watch, checkpoint, covered, coverage.epoch)
+                    await self._fold_next(watch, checkpoint, covered, coverage)
                     advanced = True
         return advanced
 
-    async def _fold_next(self, watch: Watch, checkpoint: Checkpoint, covered: Span, epoch: int) -> None:
-        events, through = await self._log.read(watch, Span(checkpoint.span.through, covered.through), epoch)
+    async def _fold_next(self, watch: Watch, checkpoint: Checkpoint, covered: Span, coverage: Coverage) -> None:
+        after, apart = checkpoint.span.through, set(checkpoint.basis.apart)
+        events, through = await self._log.read(watch, Span(after, covered.through), coverage.epoch)
+        events = [event for event in events if event.contract not in apart]
         numbers = await self._log.contracts.numbers({event.contract for event in events})
         failures = await self._fold.apply(events, numbers, self._projection.settings_from(watch.settings))
-        folded = Checkpoint(Span(covered.after, through), checkpoint.quarantined + len(failures), watch.settings)
+        if failures and self._projection.halts:
+            (event, reason), failures = failures[0], []
+            through, self._halts[watch.contract] = just_before(event.id), f"Event {event.id} failed: {reason}"
+            logger.error(
+                "A projection has halted", action="halted", projection=self._name, event_id=event.id, reason=reason
+            )
+        folded = replace(
+            checkpoint,
+            span=Span(covered.after, through),
+            quarantined=checkpoint.quarantined + len(failures),
+            skipped=checkpoint.skipped + coverage.skipped(watch.contract, Span(after, through)),
+        )
         if not self._moved:
             self._commit_by = time.monotonic() + _COMMIT_SECONDS
         self._checkpoints[watch.contract], self._moved[watch.contract] = folded, watch
@@ -139,11 +154,12 @@ class Projector:
         changes = {cache.table: cache.take_changes() for cache in due}
         self._fold.trim()
         checkpoints = [(watch, self._checkpoints[each]) for each, watch in self._moved.items()] if commit else []
+        error = next(iter(self._halts.values()), None)
 
         async def write() -> None:
             await self._store.write(changes, failures)
             if checkpoints:
-                await self._store.commit(checkpoints)
+                await self._store.commit(checkpoints, error)
 
         if commit:
             self._moved = {}

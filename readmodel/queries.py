@@ -36,7 +36,7 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
         """select c.after, c.through, c.quarantined, r.*
            from (select) one
            left join ledgerfold.checkpoints c on c.build = %(build)s
-               and c.deployment in (select id from ledgerfold.contracts where address in (%(contract)s, %(all)s))
+               and c.deployment = (select id from ledgerfold.contracts where address = %(folded_under)s)
            left join (
                select deployment, {columns} from {table} r
                where deployment = (select id from ledgerfold.contracts where address = %(contract)s) and {conditions}
@@ -49,7 +49,10 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
         conditions=SQL(" and ").join(_conditions(selection, lead, ordered) or [SQL("true")]),
         order=SQL(", ").join(SQL("{} {}").format(Identifier("r", name), direction) for name in ordered),
     )
-    values = {"build": build.id, "contract": selection.contract, "all": ALL, "limit": selection.limit}
+    values = {"build": build.id, "contract": selection.contract, "limit": selection.limit}
+    values["folded_under"] = (
+        selection.contract if selection.contract in build.checkpoints or ALL not in build.checkpoints else ALL
+    )
     values |= {f"equal {name}": value for name, value in selection.equal.items()}
     values |= {f"after {name}": value for name, value in {**selection.equal, **(selection.after or {})}.items()}
     found = await database.rows(query, values)

@@ -13,7 +13,9 @@ from ledgerfold.readmodel.projector import Outdated, Progress, Projector
 from ledgerfold.schema.database import Fenced
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import Lease
+from ledgerfold.schema.processes import keep_watch
 from ledgerfold.schema.signals import notify
+from ledgerfold.schema.tasks import first_of
 
 logger = structlog.get_logger()
 
@@ -38,7 +40,8 @@ def rebuild_lease(log: Log, projection: Projection) -> Lease:
 async def reindex(
     log: Log, projection: Projection, on_progress: Callable[[Progress], None] = lambda progress: None
 ) -> Progress:
-    return await rebuild_lease(log, projection).run(partial(rebuild, log, projection, on_progress))
+    rebuilding = rebuild_lease(log, projection).run(partial(rebuild, log, projection, on_progress))
+    return await first_of(rebuilding, keep_watch(log.database))
 
 
 async def rebuild(

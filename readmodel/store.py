@@ -1,21 +1,21 @@
 """Reading and writing the rows of one build."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AsyncExitStack
 from itertools import compress
 from operator import attrgetter
 from typing import Any
 
 import msgspec
-from psycopg import Rollback
 from psycopg.errors import UniqueViolation
+from psycopg.pq import TransactionStatus
 from psycopg.sql import SQL, Composable
 
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.indexer.slices import in_slices
-from ledgerfold.readmodel.builds import Build, Checkpoint, names
+from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.cache import Changes, Key
 from ledgerfold.readmodel.columns import TYPES, Misfit
+from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.failures import record
 from ledgerfold.readmodel.fold import Failure
 from ledgerfold.readmodel.tables import Row, Table
@@ -33,8 +33,7 @@ class Store:
         self._database, self._build = database, build
         self._revisions = {contract: checkpoint.revision for contract, checkpoint in build.checkpoints.items()}
         self._overwritten: set[str] = set()  # tables in which an unread insert has met a stored row
-        self._transaction = AsyncExitStack()
-        self._connection: Connection | None = None
+        self._connection: Connection | None = None  # its own: it is held while others are needed from the pool
 
     async def load(self, row_type: type[Row], keys: Collection[Key]) -> dict[Key, Row]:
         table = row_type.__table__
@@ -54,51 +53,55 @@ class Store:
         if failures:
             await self._quarantine(connection, failures)
 
-    async def commit(self, checkpoints: Sequence[tuple[Watch, Checkpoint]]) -> None:
-        """Commits what was written with these checkpoints, unless another writer has moved one of them."""
+    async def commit(self, checkpoints: Sequence[tuple[Watch, Checkpoint]], error: str | None) -> None:
+        """Commits what was written, unless another writer has moved a checkpoint or a new epoch has begun."""
         connection = await self._begin()
         moves = [
-            (w.id, *c.span, c.quarantined, _json(c.settings), self._revisions.get(w.contract)) for w, c in checkpoints
+            {"deployment": watch.id, "seen": self._revisions.get(watch.contract), "checkpoint": checkpoint}
+            for watch, checkpoint in checkpoints
         ]
         cursor = await connection.execute(
             """with next as (
-                   update ledgerfold.builds set error = null where id = %s
+                   update ledgerfold.builds set error = %s where id = %s
                    returning id, nextval('ledgerfold.revisions') as revision
                ), moves as (
-                   select * from unnest(%s::int[], %s::text[], %s::text[], %s::bigint[], %s::jsonb[], %s::bigint[])
-                       m (deployment, after, through, quarantined, settings, seen)
+                   select * from jsonb_to_recordset(%s::jsonb) m (deployment int, seen bigint, checkpoint jsonb)
+                   where (checkpoint->'basis'->'epoch')::int = (select coalesce(max(epoch), 0) from ledgerfold.epochs)
                )
                insert into ledgerfold.checkpoints
-               select id, deployment, after, through, quarantined, settings, revision from next, moves
-               on conflict (build, deployment) do update
-               set (through, quarantined, revision) = (excluded.through, excluded.quarantined, excluded.revision)
+               select id, deployment, checkpoint->'span'->>0, checkpoint->'span'->>1,
+                   (checkpoint->'quarantined')::bigint, (checkpoint->'skipped')::numeric, checkpoint->'basis', revision
+               from next, moves
+               on conflict (build, deployment) do update set (through, quarantined, skipped, revision)
+                   = (excluded.through, excluded.quarantined, excluded.skipped, excluded.revision)
                where checkpoints.revision = (select seen from moves where deployment = excluded.deployment)
                returning revision""",
-            [self._build.id, *map(list, zip(*moves, strict=True))],
+            [error, self._build.id, _json(moves)],
         )
         moved = await cursor.fetchall()
         if len(moved) != len(moves):
             raise Fenced
         await notify(connection, max(checkpoint.span.through for _, checkpoint in checkpoints))
-        self._connection = None
-        await self._transaction.aclose()
+        await connection.execute("commit")
         self._revisions |= {watch.contract: moved[0][0] for watch, _ in checkpoints}
 
-    async def abandon(self) -> None:
-        self._connection = None
-        await self._transaction.__aexit__(Rollback, Rollback(), None)
+    async def close(self) -> None:
+        """Gives up whatever is not committed."""
+        if self._connection:
+            await self._connection.close()
 
     async def _begin(self) -> Connection:
         """Locks the build, so that writers take turns and a swap waits for this commit."""
-        if self._connection is None:
-            self._connection = await self._transaction.enter_async_context(self._database.transaction())
-            cursor = await self._connection.execute(
+        connection = self._connection = self._connection or await self._database.connect()
+        if connection.info.transaction_status == TransactionStatus.IDLE:
+            await connection.execute("begin")
+            cursor = await connection.execute(
                 "select 1 from ledgerfold.builds where id = %s and state <> 'retired' for no key update",
                 [self._build.id],
             )
             if not cursor.rowcount:
                 raise Fenced
-        return self._connection
+        return connection
 
     async def _write(self, connection: Connection, table: Table, changes: Changes) -> None:
         """Inserts are taken to be new, which spares a look-up for each, until one in this table is not."""

@@ -24,6 +24,7 @@ from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import Lease
 from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.processes import keep_watch
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import first_of
 
@@ -43,6 +44,19 @@ async def run_worker(
 ) -> None:
     """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
     log = log or Log(database)
+    await _persistently(partial(_migrate, database))
+    await first_of(keep_watch(database), _work(log, endpoint, wanted, projections, settings, fold_settings))
+
+
+async def _work(
+    log: Log,
+    endpoint: Endpoint,
+    wanted: Mapping[str, Sequence[str]],
+    projections: Sequence[Projection],
+    settings: PollSettings,
+    fold_settings: Mapping[str, Mapping[str, str]] | None,
+) -> None:
+    database = log.database
     bound = await _persistently(partial(_prepare, database, wanted, fold_settings))
     async with Rpc(endpoint) as rpc, Signals(database) as signals:
         jobs: dict[str, Callable[[], Awaitable[None]]] = {"poller": Poller(log, rpc, settings).run}
@@ -56,12 +70,15 @@ async def run_worker(
         )
 
 
+async def _migrate(database: Database) -> None:
+    async with await database.connect() as connection:
+        await migrate(connection)
+
+
 async def _prepare(
     database: Database, wanted: Mapping[str, Sequence[str]], fold_settings: Mapping[str, Mapping[str, str]] | None
 ) -> set[str]:
     """Returns the names of the projections that have something to fold."""
-    async with await database.connect() as connection:
-        await migrate(connection)
     if wanted:
         await watchlist.record(database, wanted, fold_settings)
     watches = (await read_coverage(database)).watches.values()

@@ -1,5 +1,6 @@
 """Connections to Postgres."""
 
+import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias, TypeVar
@@ -34,13 +35,14 @@ class Database:
     """A pool that opens at once and connects in the background, so an absent server is retried, not fatal."""
 
     def __init__(self, conninfo: str, *, role: str = "ledgerfold", size: int = 10, timeout: float = 5) -> None:
-        self._conninfo = conninfo
+        self.conninfo = conninfo
+        self.name = f"{role} {secrets.token_hex(4)}"  # by which another process can find this one's connections
         self._options: dict[str, Any] = {
             "autocommit": True,
             "prepare_threshold": None,  # a pooler in transaction mode would lose prepared statements
             "client_encoding": "utf8",
             "connect_timeout": max(2, round(timeout)),
-            "fallback_application_name": role,
+            "application_name": self.name,
         }
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             conninfo,
@@ -62,7 +64,13 @@ class Database:
 
     async def connect(self) -> Connection:
         """A connection outside the pool, which the caller closes. It fails with the server's own reason."""
-        return await psycopg.AsyncConnection.connect(self._conninfo, **self._options)
+        connection = await psycopg.AsyncConnection.connect(self.conninfo, **self._options)
+        try:
+            await _configure(connection)
+        except BaseException:
+            await connection.close()
+            raise
+        return connection
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:

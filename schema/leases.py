@@ -18,7 +18,7 @@ from ledgerfold.schema.tasks import first_of
 T = TypeVar("T")
 
 TERM = timedelta(seconds=4)
-_RENEW_EVERY = 1.0
+RENEW_EVERY = 1.0
 _ASK_EVERY = 0.25
 
 
@@ -43,9 +43,9 @@ class Lease:
             await self._release()
 
     async def _keep(self) -> NoReturn:
-        await asyncio.sleep(_RENEW_EVERY)
+        await asyncio.sleep(RENEW_EVERY)
         while await self._take(if_unreachable=True):  # noqa: ASYNC110
-            await asyncio.sleep(_RENEW_EVERY)
+            await asyncio.sleep(RENEW_EVERY)
         raise _Lost
 
     async def _take(self, *, if_unreachable: bool) -> bool:

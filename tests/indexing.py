@@ -18,6 +18,7 @@ from ledgerfold.readmodel import builds
 from ledgerfold.readmodel.rebuild import reindex
 from ledgerfold.readmodel.token import token
 from ledgerfold.readmodel.worker import run_worker
+from ledgerfold.schema.database import Database
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the recorded chain data is not beside the checkout")
@@ -48,7 +49,11 @@ class Indexer:
         await watchlist.record(self.database, wanted, settings)
 
     def start(self):
-        self.worker = asyncio.create_task(run_worker(self.database, self.endpoint, {}, self.projections, self.settings))
+        self.worker = asyncio.create_task(self._work())
+
+    async def _work(self):
+        async with Database(self.database.conninfo, role="worker") as own:
+            await run_worker(own, self.endpoint, {}, self.projections, self.settings)
 
     async def stop(self):
         if worker := self.worker:

@@ -19,7 +19,8 @@ create table ledgerfold.checkpoints (
     after text collate "C" not null,
     through text collate "C" not null,
     quarantined bigint not null,
-    settings jsonb not null,  -- those of the watch, when it was folded
+    skipped numeric not null,  -- positions that lay in accepted gaps, to notice when one is filled
+    basis jsonb not null,  -- the epoch and the settings that it was folded under
     revision bigint not null default nextval('ledgerfold.revisions'),
     primary key (build, deployment)
 );

@@ -4,3 +4,9 @@ create table ledgerfold.leases (
     holder uuid not null,
     expires_at timestamptz not null
 );
+
+-- The processes that hold transactions open, by the application_name of their connections.
+create table ledgerfold.processes (
+    name text primary key,
+    seen_at timestamptz not null
+);

@@ -44,8 +44,8 @@ def step(event: Step, counters: Rows[Counter]) -> None:
             counters[event.name].successor = "\0"
 
 
-def tally(version=1, handler=step):
-    projection = Projection("tally", version=version)
+def tally(version=1, handler=step, **options):
+    projection = Projection("tally", version=version, **options)
     projection.on(handler)
     return projection
 

@@ -10,6 +10,7 @@ from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.values import DecodeError
 from ledgerfold.readmodel import U32, Data, Event, Number, Projection, Row, Rows, Topic, event, table
+from ledgerfold.readmodel.columns import Misfit
 from ledgerfold.readmodel.declarations import DeclarationError
 from tests.readmodel.tally import CONTRACT, Counter, Step
 
@@ -94,8 +95,13 @@ class Sample(Row):
 SAMPLES = [
     Sample("", b"", -(2**300)),
     Sample('\\N\t"{,}\r\n\\.', b"\0\\", 2**256, -5, 1e-300, False, datetime(1, 1, 2, tzinfo=UTC), date(9999, 12, 31)),
-    Sample("null", b"\xff", 0, 0, 0.1, True, datetime(2027, 1, 4, 1, 2, 3, 4, timezone(timedelta(hours=-7)))),
+    Sample("null", b"\xff", 0, 0, 0.1, True, datetime(2027, 1, 4, 1, 2, 3, 4, UTC)),
 ]
+
+
+def test_a_time_outside_utc_is_refused_because_it_would_not_load_as_it_was_stored():
+    with pytest.raises(Misfit, match="at must be a datetime in UTC"):
+        Sample.__table__.column("at").check([datetime.now(timezone(timedelta(hours=9)))], indexed=False)
 
 
 def sample(event: Step, samples: Rows[Sample]) -> None:

@@ -1,15 +1,14 @@
 import random
-from contextlib import suppress
 
-import psycopg
 import pytest
 
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.simulator import xdr
-from ledgerfold.readmodel import builds, fold
+from ledgerfold.indexer.stellar.position import just_before
+from ledgerfold.readmodel import Rows, builds, fold
 from ledgerfold.readmodel.projector import Projector
 from ledgerfold.schema.database import Fenced
-from tests.readmodel.tally import CONTRACT, Counter, emit
+from tests.readmodel.tally import CONTRACT, Counter, Step, emit, tally
 
 
 @pytest.mark.parametrize(
@@ -118,18 +117,14 @@ async def test_of_two_writers_at_one_checkpoint_the_second_is_fenced(chain, data
 async def test_lost_connections_quarantine_nothing_and_double_nothing(chain, database, tallying):
     tallying.configure(page_limit=20)
     tallying.start()
-    async with await database.connect() as killer:
-        for _ in range(3):
-            for _ in range(200):
-                emit(chain, "a")
-            chain.close()
-            await tallying.run_until(lambda: killer.execute("select pg_sleep(0.05)"))
-            await killer.execute(
-                """select pg_terminate_backend(pid, 5000) from pg_stat_activity
-                   where datname = current_database() and pid <> pg_backend_pid()"""
-            )
-    with suppress(psycopg.OperationalError):  # the test shares the pool, whose idle connections died too
-        await tallying.coverage()
+    for _ in range(3):
+        for _ in range(200):
+            emit(chain, "a")
+        chain.close()
+        await database.rows(
+            """select pg_terminate_backend(pid) from pg_sleep(0.05), pg_stat_activity
+               where datname = current_database() and application_name like 'worker %'"""
+        )
     await tallying.catch_up()
     assert (await tallying.rows(Counter), await tallying.quarantine()) == ([Counter("a", 600)], {})
 
@@ -150,3 +145,35 @@ async def test_a_write_that_postgres_refuses_halts_the_projection_and_says_why(c
     await database.rows(f"alter table {table} drop constraint never")
     await tallying.catch_up()
     assert (await tallying.rows(Counter), await error()) == ([Counter("a", 1)], None)
+
+
+async def test_a_projection_that_halts_stops_just_before_the_bad_event_and_says_why(chain, database, tallying):
+    tallying.projections = [tally(halts=True)]
+    emit(chain, "a")
+    bad = emit(chain, "a", "raise", other="it")
+    emit(chain, "a")
+    chain.close()
+
+    async def error():
+        return (live := await builds.live_build(database, "tally")) and live.error
+
+    assert await tallying.run_until(error) == f"Event {bad} failed: ValueError: refused it"
+    for _ in ("live", "rebuilt"):
+        assert (await tallying.rows(Counter), await tallying.quarantine()) == ([Counter("a", 1)], {})
+        assert (await builds.live_build(database, "tally")).checkpoints[CONTRACT].span.through == just_before(bad)
+        await tallying.reindex()
+
+
+async def test_a_record_of_a_failure_outlives_the_rebuild_that_resolves_it(chain, database, tallying):
+    def forgiving(event: Step, counters: Rows[Counter]) -> None:
+        counters[event.name].total += 1
+
+    bad = emit(chain, "a", "raise")
+    chain.close()
+    await tallying.catch_up()
+    records = "select id, event_id, resolution from ledgerfold.failures"
+    await tallying.reindex()
+    assert await database.rows(records) == [(1, bad, None)]
+    tallying.projections = [tally(handler=forgiving)]
+    await tallying.reindex()
+    assert await database.rows(records) == [(1, bad, "replayed")]

@@ -1,6 +1,7 @@
 import pytest
 
-from ledgerfold.indexer.simulator import xdr
+from ledgerfold.indexer.simulator import Node, xdr
+from ledgerfold.indexer.watchlist import accept_gaps
 from ledgerfold.readmodel import Rows, builds
 from ledgerfold.readmodel.rebuild import Superseded
 from ledgerfold.schema.errors import LedgerfoldError
@@ -83,6 +84,43 @@ async def test_widening_to_the_whole_network_counts_nothing_twice(chain, folded)
     await folded.watch({"all": ["tally"]})
     await folded.catch_up()
     assert await folded.rows(Counter) == [Counter("a", 5), Counter("a", 1)]
+
+
+async def test_a_named_contract_keeps_its_longer_history_beside_the_whole_network(chain, folded):
+    chain.close(5)
+    folded.configure(start_ledger=chain.latest)
+    for contract in (CONTRACT, OTHER):
+        emit(chain, "a", contract=contract)
+    chain.close()
+    await folded.watch({CONTRACT: ["tally"], "all": ["tally"]})
+    await folded.catch_up()
+    assert await folded.rows(Counter) == [Counter("a", 6), Counter("a", 1)]
+    await folded.watch({CONTRACT: ["tally"], OTHER: ["tally"], "all": ["tally"]})
+    await folded.catch_up()
+    assert await folded.rows(Counter) == [Counter("a", 6), Counter("a", 1)]
+
+
+async def test_events_that_fill_an_accepted_gap_are_folded(chain, database, node, folded):
+    emit(chain, "a", amount=100)
+    chain.close(60)
+    emit(chain, "a", amount=1)
+    chain.close()
+    node.nodes = [Node(retention=30)]
+
+    async def gap():
+        return (await folded.coverage()).watches[CONTRACT].gap
+
+    await folded.run_until(gap)
+    await accept_gaps(database)
+    await folded.catch_up()
+    assert await folded.rows(Counter) == [Counter("a", 6)]
+    node.nodes = [Node()]
+    await folded.watch({CONTRACT: ["tally"], "all": []})
+
+    async def refolded():
+        return await folded.rows(Counter) == [Counter("a", 106)]
+
+    assert await folded.run_until(refolded)
 
 
 async def test_a_dropped_contract_keeps_its_rows_through_a_reindex(folded):

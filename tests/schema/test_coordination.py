@@ -14,7 +14,7 @@ from tests.indexing import until
 
 @pytest.fixture
 def working(monkeypatch):
-    monkeypatch.setattr(leases, "_RENEW_EVERY", 0.02)
+    monkeypatch.setattr(leases, "RENEW_EVERY", 0.02)
     monkeypatch.setattr(leases, "_ASK_EVERY", 0.01)
     return []
 

@@ -1,0 +1,88 @@
+"""Following the chain after a reorg: what it no longer holds is orphaned, and nothing is deleted from the log."""
+
+from typing import NamedTuple
+
+from ledgerfold.indexer.continuity import Reorg, check_witness
+from ledgerfold.indexer.coverage import read_coverage
+from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.stellar.events import RawEvent
+from ledgerfold.indexer.stellar.pager import Pager
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of, ledger_of, pack, unpack
+from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, from_any_node
+from ledgerfold.schema.database import Database, Fenced
+from ledgerfold.schema.signals import notify
+
+
+class Recovery(NamedTuple):
+    epoch: int  # the one that it ends
+    cut: Position  # the last event that the log and the node have in common, or ORIGIN
+    orphans: int
+    ledgers: tuple[int, int] | None  # of the first orphan and the last
+
+
+async def plan_recovery(log: Log, rpc: Rpc) -> Recovery:
+    epoch, cut = (await read_coverage(log.database)).epoch, await _last_common_point(log, Pager(rpc))
+    [(orphans, first, last)] = await log.database.rows(
+        """with orphans as not materialized (select position from ledgerfold.log where position > %s)
+           select (select count(*) from orphans),
+               (table orphans order by position limit 1), (table orphans order by position desc limit 1)""",
+        [pack(cut)],
+    )
+    return Recovery(epoch, cut, orphans, (ledger_of(unpack(first)), ledger_of(unpack(last))) if orphans else None)
+
+
+async def _last_common_point(log: Log, pager: Pager) -> Position:
+    """Two histories share a beginning and nothing after it, so halving the ledgers finds where they part.
+
+    An event that is older than the node keeps counts as common only if a later one is: it could be from before a reset.
+    """
+    common, newest = ORIGIN, await log.newest()
+    low, high = 0, newest.ledger if newest else -1
+    while low <= high:
+        middle = (low + high) // 2
+        event = await log.newest(end_of(middle))
+        verdict = await _is_on_node(pager, event) if event and event.ledger >= low else None
+        if event and verdict is False:
+            high = event.ledger - 1
+        else:
+            common, low = event.id if event and verdict else common, middle + 1
+    return common
+
+
+async def _is_on_node(pager: Pager, event: RawEvent) -> bool | None:
+    """None if it is too old to tell."""
+    try:
+        await from_any_node(lambda: check_witness(pager, event))
+    except Reorg:
+        return False
+    except OutOfRange as refusal:
+        return False if event.ledger > refusal.latest else None
+    return True
+
+
+async def recover(database: Database, recovery: Recovery) -> None:
+    """Starts a new epoch at the cut, and lifts the halt. Raises Fenced if someone else has done either first."""
+    async with database.transaction() as connection:
+        await connection.execute("update ledgerfold.watches set revision = default, latest_ledger = null, error = null")
+        cursor = await connection.execute(
+            """with lifted as (update ledgerfold.halts set cleared_at = now() where cleared_at is null returning 1)
+               insert into ledgerfold.epochs select %s, %s where exists (table lifted) on conflict do nothing""",
+            [recovery.epoch + 1, pack(recovery.cut)],
+        )
+        if not cursor.rowcount:
+            raise Fenced
+        cut = {"cut": recovery.cut}
+        await connection.execute("delete from ledgerfold.coverage where after >= %(cut)s or kind = 'gap'", cut)
+        await connection.execute("update ledgerfold.coverage set through = %(cut)s where through > %(cut)s", cut)
+        # Each contract that reached the cut now stands at it, as does every stream client after its resync.
+        await connection.execute(
+            """update ledgerfold.watches w
+               set holds_horizon = rank is not null and (%(cut)s = %(origin)s
+                   or holds_horizon and exists (select from ledgerfold.coverage c where c.contract = w.contract))""",
+            cut | {"origin": ORIGIN},
+        )
+        await connection.execute(
+            """update ledgerfold.network
+               set rewrites = rewrites + 1, anchor_ledger = null, anchor_hash = null, anchor_closed_at = null"""
+        )
+        await notify(connection)

@@ -1,0 +1,49 @@
+"""What a projection folds, and when what it has folded can no longer be carried on from."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
+
+
+class Basis(Struct, frozen=True):
+    """All that a fold depends on, apart from its code and its events."""
+
+    epoch: int = 0
+    settings: dict[str, str] = {}
+    apart: tuple[str, ...] = ()  # under `all`: the contracts that are deployments of their own
+
+
+class Checkpoint(Struct, frozen=True):
+    span: Span  # what has been folded
+    quarantined: int
+    skipped: int = 0  # how many positions of it lay in accepted gaps at the time
+    basis: Basis = Basis()
+    revision: int | None = None  # as last read from the database
+
+
+def deployments(coverage: Coverage, projection: str) -> list[Watch]:
+    """Under `all`, each contract that is not named itself has rows of its own, and they share one checkpoint."""
+    return [watch for watch in coverage.watches.values() if projection in watch.projections]
+
+
+def basis_of(coverage: Coverage, watch: Watch, projection: str) -> Basis:
+    others = deployments(coverage, projection) if watch.contract == ALL else []
+    return Basis(coverage.epoch, watch.settings, tuple(sorted(each.contract for each in others if each is not watch)))
+
+
+def is_outdated(checkpoints: Mapping[str, Checkpoint], coverage: Coverage, projection: str) -> bool:
+    """Whether only a rebuild can give what a fold of the log would give now."""
+    everything = coverage.watches.get(ALL)
+    # While the whole network is still being caught up with, a gap that it fills shrinks with every page.
+    settled = not everything or everything.holds_horizon or not everything.polled or everything.gap
+    for contract, checkpoint in checkpoints.items():
+        watch, covered = coverage.watches[contract], coverage.of(contract)
+        if projection not in watch.projections or checkpoint.basis != basis_of(coverage, watch, projection):
+            return True
+        if not covered or covered.after != checkpoint.span.after:
+            return True
+        if checkpoint.skipped and settled and coverage.skipped(contract, checkpoint.span) < checkpoint.skipped:
+            return True
+    return False
