@@ -1,22 +1,27 @@
 """Where every contract and projection stands. It is read from the database alone, so any process tells the same."""
 
+from collections import defaultdict
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
+from psycopg.sql import SQL
 
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.readmodel.builds import Build, deployments
+from ledgerfold.readmodel.checks import FailedCheck
 from ledgerfold.readmodel.state import State, read_state
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.leases import held_jobs
 
 
-class Gap(Struct, frozen=True, rename="camel"):
+class Gap(Struct, frozen=True, rename="camel", omit_defaults=True):
     from_ledger: int
     to_ledger: int
     accepted: bool
+    imported: bool = False  # its events came from another indexer's database, not from the chain
 
 
 class ContractStatus(Struct, frozen=True, rename="camel"):
@@ -36,6 +41,16 @@ class ContractStatus(Struct, frozen=True, rename="camel"):
         return [gap for gap in self.gaps if not gap.accepted]
 
 
+class CheckStatus(Struct, frozen=True, rename="camel"):
+    """How often a self-check has failed, and its latest failure."""
+
+    name: str
+    count: int
+    event_id: str
+    ours: str
+    published: str
+
+
 class DeploymentStatus(Struct, frozen=True, rename="camel"):
     contract_id: str
     dropped: bool
@@ -43,7 +58,8 @@ class DeploymentStatus(Struct, frozen=True, rename="camel"):
     from_ledger: int | None
     to_ledger: int | None  # the last that is folded whole
     lag: int | None  # ledgers that are scanned and not yet folded
-    quarantined: int
+    quarantined: int  # less those that an operator has closed
+    failed_checks: list[CheckStatus] = []
 
 
 class Filling(Struct, frozen=True, rename="camel"):
@@ -83,6 +99,13 @@ class Status(Struct, frozen=True, rename="camel"):
         return [each for each in self.contracts if not each.dropped]
 
 
+class _Findings(NamedTuple):
+    """About one live build, by contract id and under "all"."""
+
+    closed: dict[str, int]
+    failed_checks: dict[str, list[CheckStatus]]
+
+
 async def read_status(database: Database) -> Status:
     state = await read_state(database)
     coverage, halt = state.coverage, state.coverage.halt
@@ -92,7 +115,10 @@ async def read_status(database: Database) -> Status:
         for contract, watch in coverage.watches.items()
     ]
     names = {name for watch in coverage.watches.values() for name in watch.projections}
-    projections = [_projection(state, name) for name in sorted(names | {each.projection for each in state.builds})]
+    projections = [
+        _projection(state, name, await _findings(database, state.build(name)))
+        for name in sorted(names | {each.projection for each in state.builds})
+    ]
     return Status(
         network=coverage.passphrase,
         worker_alive="poller" in await held_jobs(database),
@@ -112,7 +138,7 @@ def gaps_of(coverage: Coverage, contract: str) -> list[Gap]:
     scanned = [each.span for each in stretches if each.kind == "scanned"]
     start = covered.after if (covered := coverage.of(contract)) else ORIGIN
     return [
-        Gap(each.span.first_ledger, each.span.last_ledger, accepted=each.kind == "accepted_gap")
+        Gap(each.span.first_ledger, each.span.last_ledger, each.kind != "gap", each.kind == "imported")
         for each in sorted(set(stretches), key=lambda each: each.span)
         if each.kind != "scanned"
         and each.span.through > start
@@ -141,10 +167,30 @@ def _contract(coverage: Coverage, watch: Watch, polled_with: Watch) -> ContractS
     )
 
 
-def _projection(state: State, name: str) -> ProjectionStatus:
+async def _findings(database: Database, live: Build | None) -> _Findings:
+    findings = _Findings({}, defaultdict(list))
+    if live and any(checkpoint.quarantined for checkpoint in live.checkpoints.values()):
+        closed = """select coalesce(q.contract, %s), count(*)
+                    from ledgerfold.quarantine q join ledgerfold.failures f using (event_id, tx_hash)
+                    where build = %s and projection = %s and resolution in ('resolved', 'ignored')
+                    group by rollup (q.contract)"""
+        findings.closed.update(await database.rows(closed, [ALL, live.id, live.projection]))
+    if live and any(table.name == FailedCheck.__table__.name for table in live.tables):
+        failed = SQL(
+            """select distinct on (1, 2) whose, name, sum(count) over (partition by whose, name)::bigint,
+                      event_id, ours, published
+               from {} join ledgerfold.contracts c on c.id = deployment, unnest(array[c.address, %s]) whose
+               order by 1, 2, event_id desc"""
+        ).format(live.name_of(FailedCheck.__table__))
+        for whose, *check in await database.rows(failed, [ALL]):
+            findings.failed_checks[whose].append(CheckStatus(*check))
+    return findings
+
+
+def _projection(state: State, name: str, findings: _Findings) -> ProjectionStatus:
     live, filling = state.build(name), state.build(name, "filling")
     watches = deployments(state.coverage, name)
-    folded = [_deployment(state.coverage, watch, live) for watch in watches]
+    folded = [_deployment(state.coverage, watch, live, findings) for watch in watches]
     return ProjectionStatus(
         name=name,
         version=live.version if live else None,
@@ -155,7 +201,7 @@ def _projection(state: State, name: str) -> ProjectionStatus:
     )
 
 
-def _deployment(coverage: Coverage, watch: Watch, live: Build | None) -> DeploymentStatus:
+def _deployment(coverage: Coverage, watch: Watch, live: Build | None, findings: _Findings) -> DeploymentStatus:
     covered, checkpoint = coverage.of(watch.contract), live.checkpoints.get(watch.contract) if live else None
     first, last = ledgers_of(checkpoint.span if checkpoint else None)
     return DeploymentStatus(
@@ -165,7 +211,8 @@ def _deployment(coverage: Coverage, watch: Watch, live: Build | None) -> Deploym
         from_ledger=first,
         to_ledger=last,
         lag=_length(Span(checkpoint.span.through, covered.through) if checkpoint else covered) if covered else None,
-        quarantined=checkpoint.quarantined if checkpoint else 0,
+        quarantined=max(0, checkpoint.quarantined - findings.closed.get(watch.contract, 0)) if checkpoint else 0,
+        failed_checks=findings.failed_checks[watch.contract],
     )
 
 

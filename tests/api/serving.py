@@ -16,6 +16,7 @@ from tests.indexing import until
 
 TOKEN, OTHER = xdr.contract(1), xdr.contract(2)
 ANA, BO, CY = xdr.account(1), xdr.account(2), xdr.account(3)
+UNLIMITED = {"rate_limit": 10**9, "rate_limit_events": 10**9, "max_streams_per_ip": 10**9}
 
 
 def transfer(chain, sender=ANA, recipient=BO, amount=5, contract=TOKEN, **options):
@@ -104,8 +105,9 @@ class Listener:
 
 @asynccontextmanager
 async def serving(conninfo, projections=(token,), **settings):
+    chosen = ApiSettings(port=0, **UNLIMITED | settings)
     url = asyncio.get_running_loop().create_future()
-    async with background(run_api(conninfo, projections, ApiSettings(port=0, **settings), url.set_result)) as server:
+    async with background(run_api(conninfo, projections, chosen, url.set_result)) as server:
         base_url = await first_of(url, asyncio.shield(server))
         async with Client(base_url=base_url, timeout=30, trust_env=False, verify=False) as client:
             yield client

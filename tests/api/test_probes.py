@@ -45,7 +45,7 @@ async def test_a_quiet_contract_that_is_caught_up_has_no_lag(api, indexer, chain
         "contracts": [ledgers | {"projections": ["token"], "latestLedger": tip, "gaps": [], "error": None}],
         "projections": [{
             "name": "token", "version": token.version, "error": None, "quarantined": 0, "filling": None,
-            "deployments": [ledgers | {"checkpoint": end_of(tip), "quarantined": 0}],
+            "deployments": [ledgers | {"checkpoint": end_of(tip), "quarantined": 0, "failedChecks": []}],
         }],
     }  # fmt: skip
     ready = await api.json("/ready")
