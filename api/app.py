@@ -1,4 +1,4 @@
-"""The routes, inside the policy."""
+"""The routes, inside the layers that hold for all of them."""
 
 from typing import NoReturn
 
@@ -6,13 +6,18 @@ from litestar import Litestar, Router
 from litestar.datastructures import State
 
 from ledgerfold.api import openapi
+from ledgerfold.api.asgi import App
 from ledgerfold.api.backend import Backend, HttpRequest
 from ledgerfold.api.dao import reads, stream, users
-from ledgerfold.api.policy import App, Policy
+from ledgerfold.api.delivery import Delivery
+from ledgerfold.api.intake import Intake
+from ledgerfold.api.policy import Policy
+from ledgerfold.api.rates import RateLimits
 from ledgerfold.api.routes import docs, events, models, probes
 
 
 def create_app(backend: Backend) -> App:
+    settings = backend.settings
     operations = [
         *events.OPERATIONS,
         *models.operations(backend.declared),
@@ -31,7 +36,7 @@ def create_app(backend: Backend) -> App:
         logging_config=None,
         debug=False,
     )
-    return Policy(routes, backend.settings)
+    return Policy(RateLimits(Intake(Delivery(routes), settings), settings), settings)
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

@@ -10,8 +10,12 @@ import psycopg
 import structlog
 from litestar import Request, Response
 
+from ledgerfold.api.boards import Boards
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.chunks import Chunks
+from ledgerfold.api.dao.users.sign_in import SignIn
+from ledgerfold.api.dependencies import DependencyCheck
+from ledgerfold.api.metrics import read_rebuilds
 from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.api.streams import Streams
@@ -35,19 +39,31 @@ class _ApiDatabase(Database):
     """Answers nothing until migrated. It cancels a slow statement from our side, which works through a pooler."""
 
     def __init__(self, conninfo: str, settings: ApiSettings) -> None:
-        # The wait for a connection ends first, so that /ready can tell an absent server from a slow one.
-        timeout = min(settings.connection_timeout or settings.ready_timeout, settings.ready_timeout * 0.8)
-        super().__init__(conninfo, role="ledgerfold api", size=settings.pool_size, timeout=timeout)
+        self._patience = settings.connection_timeout
+        super().__init__(conninfo, role="ledgerfold api", size=settings.pool_size, timeout=self._patience)
         self._statement_timeout = settings.statement_timeout or None
         self.migrated = False
+        self.tried_migrating = asyncio.Event()
+        self.in_use = 0  # connections. With none, a wait is for an absent server and not for a slow one
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         """Both `rows` and `transaction` come through here, so the time limit is for a whole transaction."""
         if not self.migrated:
+            await self._await_first_migration()
+        async with super().connection() as connection, asyncio.timeout(self._statement_timeout):
+            self.in_use += 1
+            try:
+                yield connection
+            finally:
+                self.in_use -= 1
+
+    async def _await_first_migration(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience):
+                await self.tried_migrating.wait()
+        if not self.migrated:
             raise psycopg.OperationalError("the database has not been reached and migrated yet")
-        async with asyncio.timeout(self._statement_timeout), super().connection() as connection:
-            yield connection
 
 
 class Backend:
@@ -55,20 +71,24 @@ class Backend:
         self.settings = settings
         self.declared: Mapping[str, Sequence[Table]] = {each.name: each.tables for each in projections}
         self.database = _ApiDatabase(conninfo, settings)
-        self.streams = Streams(settings.max_streams)
+        self.streams = Streams(settings)
         self.states = States(self.database, on_revision=self.streams.wake)
         self.status = SharedReading(lambda: read_status(self.database))
+        self.rebuilds = SharedReading(lambda: read_rebuilds(self.database))
+        self.boards = Boards(self.database, self.states, self.streams.wake)
+        self.dependencies = DependencyCheck(self.database, settings)
+        self.sign_in = SignIn(self.database, settings)
         self.feed = Feed(self.database)
         self.chunks = Chunks(self.feed)
 
     async def follow(self) -> NoReturn:
-        """Migrates, then turns each signal into a new state."""
+        """Migrates, then turns each signal into a new state, and that into notices."""
         await self._migrate()
-        async with Signals(self.database) as signals:
+        async with Signals(self.database, on_relisten=self.boards.note_lost_listener) as signals:
             while True:
                 committed = signals.upcoming()
                 with suppress(psycopg.Error, TimeoutError):  # streams pause, and /ready says why
-                    await self.states.fresh()
+                    await self.boards.refresh()
                 await committed.wait()
 
     async def _migrate(self) -> None:
@@ -78,6 +98,7 @@ class Backend:
                 async with await self.database.connect() as connection:
                     await migrate(connection)
                 self.database.migrated = True
+                self.database.tried_migrating.set()
             except psycopg.Error as error:
                 if not is_passing(error):
                     raise LedgerfoldError(
@@ -85,6 +106,7 @@ class Backend:
                         "Run `ledgerfold migrate` as a user who may change it."
                     ) from error
                 logger.warning("The database failed; retrying", action="database_failed", reason=reason_of(error))
+                self.database.tried_migrating.set()
                 await backoff.wait()
 
 

@@ -1,30 +1,50 @@
 """The status as Prometheus metrics. Only the counts of streams differ from one process to another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ledgerfold.api.streams import Streams
 from ledgerfold.readmodel.status import Status
+from ledgerfold.schema.database import Database
 
 
-def exposition(status: Status | None, streams: Streams) -> bytes:
-    return generate_latest(_Reading(status, streams))
+class Rebuilds(NamedTuple):
+    begun: int
+    replayed: int  # quarantined events that one has folded
 
 
-class _Reading(Collector):
-    def __init__(self, status: Status | None, streams: Streams) -> None:
-        self._status, self._streams = status, streams
+async def read_rebuilds(database: Database) -> Rebuilds:
+    [counts] = await database.rows(
+        """select (select coalesce(max(id), 0) from ledgerfold.builds),
+                  (select count(*) from ledgerfold.failures where resolution = 'replayed')"""
+    )
+    return Rebuilds(*counts)
+
+
+class Reading(Collector):
+    def __init__(self, streams: Streams, stored: tuple[Status, Rebuilds] | None) -> None:
+        self._streams, self._stored = streams, stored
 
     def collect(self) -> Iterator[Metric]:
-        yield _gauge("database_up", "Whether the status could be read", self._status is not None)
-        yield _gauge("streams", "Streams open on this process", self._streams.open)
-        yield CounterMetricFamily("ledgerfold_streams_opened", "Streams opened on this process", self._streams.opened)
-        if self._status:
-            yield from _of_log(self._status)
-            yield from _of_projections(self._status)
+        yield _gauge("database_up", "Whether the status could be read", self._stored is not None)
+        yield from _of_streams(self._streams)
+        if self._stored:
+            status, rebuilds = self._stored
+            yield from _of_log(status)
+            yield from _of_projections(status)
+            yield CounterMetricFamily("ourdao_reindex_runs", "Builds begun, of any projection", rebuilds.begun)
+            yield _counters("ourdao_replay_outcomes", "Events replayed", "outcome", {"replayed": rebuilds.replayed})
+
+
+def _of_streams(streams: Streams) -> Iterator[Metric]:
+    """The `ourdao_` names are those that dashboards for ourdao-backend ask for."""
+    for now, ever in (("ledgerfold_streams", "ledgerfold_streams_opened"), ("ourdao_sse_connections",) * 2):
+        yield GaugeMetricFamily(now, "Streams open on this process", streams.open)
+        yield CounterMetricFamily(ever, "Streams opened on this process", streams.opened)
+    yield _counters("ourdao_sse_messages", "Frames sent on /api/stream", "event_type", streams.frames_sent)
 
 
 def _of_log(status: Status) -> Iterator[Metric]:
@@ -59,6 +79,15 @@ def _of_projections(status: Status) -> Iterator[Metric]:
     folded = [([p.name, d.contract_id], d) for p in status.projections for d in p.deployments if not d.dropped]
     yield _gauges("projection_lag_ledgers", "Ledgers scanned and not folded", label, [(k, d.lag) for k, d in folded])
     yield _gauges("quarantined_events", "Events that did not fold", label, [(k, d.quarantined) for k, d in folded])
+    checks = [([*k, check.name], check.count) for k, d in folded for check in d.failed_checks]
+    yield _gauges("failed_checks", "Times that the fold and the contract disagreed", [*label, "check"], checks)
+
+
+def _counters(name: str, meaning: str, label: str, counts: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(name, meaning, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family
 
 
 def _gauge(name: str, meaning: str, value: int | None) -> Metric:

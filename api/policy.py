@@ -1,23 +1,16 @@
 """What holds for every response: its headers, CORS, HEAD, the error envelope and the log line."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeAlias
 from uuid import uuid4
 
 import msgspec
 import structlog
 from litestar.exceptions import NotFoundException
 
+from ledgerfold.api.asgi import App, Headers, Message, Receive, Send, header, respond
 from ledgerfold.api.clients import client_of
 from ledgerfold.api.errors import Error, for_client
 from ledgerfold.api.settings import ApiSettings
-
-Message: TypeAlias = dict[str, Any]
-Receive: TypeAlias = Callable[[], Awaitable[Message]]
-Send: TypeAlias = Callable[[Message], Awaitable[None]]
-App: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
-Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 JSON = "application/json; charset=utf-8"
 
@@ -40,18 +33,6 @@ _EXPOSED = (
 )
 
 
-def header(headers: Iterable[tuple[bytes, bytes]], wanted: bytes) -> bytes | None:
-    for name, value in headers:
-        if name == wanted:
-            return value
-    return None
-
-
-async def respond(send: Send, status: int, headers: Headers, body: bytes = b"") -> None:
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
-
-
 class Policy:
     """The outermost layer. A layer or a route inside it refuses a request by raising ApiError."""
 
@@ -66,6 +47,7 @@ class Policy:
         began, correlation_id, method, path = time.perf_counter(), str(uuid4()), scope["method"], scope["path"]
         added = [*_SECURITY, (b"x-correlation-id", correlation_id.encode()), *self._cors(scope)]
         scope["client_ip"], scope["client_network"] = client_of(scope, self._trusted_proxies)
+        scope["response_headers"] = added  # what a layer adds here is sent with an error too
         status = None
 
         async def send_with_headers(message: Message) -> None:

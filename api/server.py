@@ -4,28 +4,27 @@ import asyncio
 import errno
 import os
 import resource
-import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
 import structlog
-import uvloop
 from granian.constants import HTTPModes, Interfaces
+from granian.http import HTTP1Settings
 from granian.log import LogLevels
 from granian.net import SocketHolder  # type: ignore[attr-defined]
 from granian.server.embed.asyncio import Server
 
 from ledgerfold.api.app import create_app
+from ledgerfold.api.asgi import App
 from ledgerfold.api.backend import Backend
-from ledgerfold.api.policy import App
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.tasks import first_of
 
-__all__ = ["ApiSettings", "run_api", "serve"]
+__all__ = ["ApiSettings", "run_api"]
 
 logger = structlog.get_logger()
 
@@ -33,24 +32,6 @@ GRACE = 2.0  # seconds that a request in progress has to finish, at shutdown
 _BACKLOG = 4096
 _SPARE_FILES = 256  # kept from streams, for other requests and the database
 _MOST_REQUESTS = 4096  # at once, beside the streams
-_UNREAD_MS = 30_000
-
-
-def serve(
-    conninfo: str,
-    projections: Sequence[Projection],
-    settings: ApiSettings,
-    on_listening: Callable[[str], None] = lambda url: None,
-) -> None:
-    """Returns after SIGTERM or SIGINT."""
-
-    async def until_signalled() -> None:
-        signalled = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-        await first_of(run_api(conninfo, projections, settings, on_listening), signalled.wait())
-
-    uvloop.run(until_signalled())
 
 
 async def run_api(
@@ -63,10 +44,10 @@ async def run_api(
     settings = msgspec.structs.replace(settings, max_streams=_streams_allowed(settings.max_streams))
     backend = Backend(conninfo, projections, settings)
     app = create_app(backend)
-    with _listen(settings.host, settings.port) as listener:
+    with _listen(settings) as listener:
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        async with backend.database, _serving(app, listener, settings.max_streams) as serving:
+        async with backend.database, _serving(app, listener, settings) as serving:
             logger.info("Listening", action="listening", url=url)
             on_listening(url)
             try:
@@ -88,8 +69,9 @@ def _streams_allowed(wanted: int) -> int:
     return max(1, min(wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_FILES))
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(settings: ApiSettings) -> socket.socket:
     """Granian's own socket has SO_REUSEPORT, with which a second server would silently take half of the requests."""
+    host, port = settings.host, settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -102,18 +84,20 @@ def _listen(host: str, port: int) -> socket.socket:
     # Each connection inherits these. The second drops a client that has stopped reading, where the system can.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if hasattr(socket, "TCP_USER_TIMEOUT"):
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MS)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(settings.stream_idle_timeout / 2 * 1000))
     return listener
 
 
 class _Granian(Server):
-    def __init__(self, app: App, listener: socket.socket, max_streams: int) -> None:
+    def __init__(self, app: App, listener: socket.socket, settings: ApiSettings) -> None:
         super().__init__(
             app,
             interface=Interfaces.ASGINL,
             http=HTTPModes.http1,
+            # Its one timer runs from the last response to the end of the next request's headers.
+            http1_settings=HTTP1Settings(header_read_timeout=round(settings.keep_alive_timeout * 1000)),
             websockets=False,
-            backpressure=max_streams + _MOST_REQUESTS,
+            backpressure=settings.max_streams + _MOST_REQUESTS,
             log_level=LogLevels.error,
             log_dictconfig={"handlers": {}, "loggers": {}},  # so that its errors reach the root logger
         )
@@ -124,8 +108,8 @@ class _Granian(Server):
 
 
 @asynccontextmanager
-async def _serving(app: App, listener: socket.socket, max_streams: int) -> AsyncIterator[asyncio.Task[None]]:
-    port, server = listener.getsockname()[1], _Granian(app, listener, max_streams)
+async def _serving(app: App, listener: socket.socket, settings: ApiSettings) -> AsyncIterator[asyncio.Task[None]]:
+    port, server = listener.getsockname()[1], _Granian(app, listener, settings)
     serving = asyncio.create_task(server.serve())
     try:
         yield serving

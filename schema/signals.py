@@ -1,6 +1,7 @@
 """NOTIFY only wakes: a signal says that something was committed, and the tables say what."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 import psycopg
@@ -21,7 +22,10 @@ async def notify(connection: Connection, position: str = "") -> None:
 class Signals:
     """One LISTEN connection for a whole process, with polling as the fallback."""
 
-    def __init__(self, database: Database, poll_interval: float = 1) -> None:
+    def __init__(
+        self, database: Database, poll_interval: float = 1, on_relisten: Callable[[], None] = lambda: None
+    ) -> None:
+        self._on_relisten = on_relisten
         self._database = database
         self._poll_interval = poll_interval
         self._next = asyncio.Event()
@@ -50,13 +54,16 @@ class Signals:
             self.wake()
 
     async def _listen(self) -> None:
-        backoff = Backoff(longest=5)
+        backoff, has_listened = Backoff(longest=5), False
         while True:
             try:
                 async with await self._database.connect() as connection:
                     await connection.execute("listen ledgerfold")
                     backoff.reset()
                     self.wake()  # for whatever was committed while nobody listened
+                    if has_listened:
+                        self._on_relisten()
+                    has_listened = True
                     async for _ in connection.notifies():
                         self.wake()
             except psycopg.Error as error:

@@ -6,6 +6,7 @@ from importlib.resources import files
 from litestar import Response, get
 
 from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.caching import Cache
 from ledgerfold.api.errors import ApiError
 
 _ASSETS = {
@@ -35,7 +36,7 @@ async def asset(request: HttpRequest) -> Response[bytes]:
     if not (found := _ASSETS.get(request.path_params["name"])):
         raise ApiError(404, "There is no such file.")
     path, media_type = found
-    return Response(_static(path), media_type=media_type, headers={"cache-control": "public, max-age=3600"})
+    return Response(_static(path), media_type=media_type, headers={"cache-control": Cache.HISTORICAL.value})
 
 
 HANDLERS = [page, document, asset]

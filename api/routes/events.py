@@ -10,12 +10,12 @@ from litestar.types import ASGIApp
 from msgspec import Struct
 
 from ledgerfold.api import parameters
+from ledgerfold.api.asgi import header
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
 from ledgerfold.api.chunks import MOST_EVENTS, Wanted, id_line
 from ledgerfold.api.items import Event, item_of
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import DEFAULT_LIMIT, EVENT_CURSOR, LIMIT, ORDER, Parameter, Query, query_of, text_schema
-from ledgerfold.api.policy import header
 from ledgerfold.indexer.coverage import Span
 from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.stellar.position import Position, is_position

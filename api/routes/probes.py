@@ -1,28 +1,45 @@
 """How the service is doing, for people, load balancers and Prometheus."""
 
 import asyncio
-from datetime import datetime
-from typing import Literal
+from collections.abc import Awaitable
+from importlib.metadata import distributions
+from typing import Literal, TypeVar
 
 import psycopg
 from litestar import Response, get
 from msgspec import Struct
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
-from ledgerfold.api.metrics import exposition
+from ledgerfold.api.dao.forms import timestamp
+from ledgerfold.api.dao.users.sign_in import AuthCounters
+from ledgerfold.api.dependencies import Dependencies
+from ledgerfold.api.metrics import Reading
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.readmodel.status import Status
 from ledgerfold.schema.database import is_passing
 
+_VERSION = next((each.version for each in distributions(name="ledgerfold")), "unknown")
+
+T = TypeVar("T")
+
 
 class Health(Struct):
     status: Literal["ok"]
+    contract: str | None
+    contracts: tuple[str, ...] | None
+    auth: AuthCounters
+
+
+class Version(Struct, rename="camel"):
+    version: str
+    commit: str
+    build_date: str
 
 
 class Halt(Struct, rename="camel"):
-    detected_at: datetime
+    detected_at: str
     contract_id: str | None
     last_ledger: int
     detail: str
@@ -46,8 +63,21 @@ class Readiness(Struct, rename="camel", omit_defaults=True, kw_only=True):
 
 
 @get("/health")
-async def health() -> Response[bytes]:
-    return json_response(Health("ok"))
+async def health(request: HttpRequest) -> Response[bytes]:
+    backend = backend_of(request)
+    contracts = backend.settings.contract_ids
+    return json_response(Health("ok", next(iter(contracts), None), contracts or None, backend.sign_in.counters))
+
+
+@get("/health/dependencies")
+async def dependencies(request: HttpRequest) -> Response[bytes]:
+    return json_response(await backend_of(request).dependencies())
+
+
+@get("/version")
+async def release(request: HttpRequest) -> Response[bytes]:
+    settings = backend_of(request).settings
+    return json_response(Version(_VERSION, settings.source_commit, settings.build_date))
 
 
 @get("/api/v1/status")
@@ -58,24 +88,24 @@ async def status(request: HttpRequest) -> Response[bytes]:
 @get("/ready")
 async def ready(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
-    readiness = _readiness(await _status_or_reason(backend), backend.settings)
+    readiness = _readiness(await _or_reason(backend, backend.status()), backend.settings)
     return json_response(readiness, 200 if readiness.ready else 503)
 
 
 @get("/metrics")
 async def metrics(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
-    found = await _status_or_reason(backend)
-    body = exposition(None if isinstance(found, str) else found, backend.streams)
+    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.rebuilds()))
+    body = generate_latest(Reading(backend.streams, None if isinstance(found, str) else found))
     return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4.removesuffix("; charset=utf-8"))
 
 
-async def _status_or_reason(backend: Backend) -> Status | str:
+async def _or_reason(backend: Backend, reading: Awaitable[T]) -> T | str:
     try:
         async with asyncio.timeout(backend.settings.ready_timeout):
-            return await backend.status()
+            return await reading
     except TimeoutError:
-        return "postgres_timeout"
+        return "postgres_timeout" if backend.database.in_use else "postgres_unreachable"
     except psycopg.Error as error:
         return "postgres_unreachable" if is_passing(error) else "postgres_error"
 
@@ -90,13 +120,14 @@ def _readiness(found: Status | str, settings: ApiSettings) -> Readiness:
     reason, detail = (found, None) if isinstance(found, str) else _trouble(found)
     reason = reason or ("indexer_stale" if stale else None)
     reorg = status.reorg if status else None
+    first = next((each.contract_id for each in begun), None)  # a halt stops them all
     return Readiness(
         status="not ready" if reason else "ready",
         ready=not reason,
         indexer=None if reason else "ok" if begun else "cold_start",
         reason=reason,
         detail=detail,
-        reorg=Halt(reorg.detected_at, None, reorg.ledger, reorg.detail) if reorg else None,
+        reorg=Halt(timestamp(reorg.detected_at), first, reorg.ledger, reorg.detail) if reorg else None,
         stale_after_ms=round(settings.stale_after * 1000) if stale else None,
         indexer_stale=stale,
         worker_alive=status.worker_alive if status else None,
@@ -124,10 +155,12 @@ def _trouble(status: Status) -> tuple[str | None, str | None]:
     return None, None
 
 
-HANDLERS = [health, status, ready, metrics]
+HANDLERS = [health, dependencies, release, status, ready, metrics]
 OPERATIONS = [
     Operation("/api/v1/status", "Coverage, gaps, checkpoints, lag, quarantine and halts", Status, tag="operations"),
     Operation("/health", "Whether the process is up", Health, tag="operations"),
+    Operation("/health/dependencies", "Whether Postgres and the RPC answer", Dependencies, tag="operations"),
+    Operation("/version", "Which release this is", Version, tag="operations"),
     Operation("/ready", "Whether its data is being kept current", Readiness, tag="operations", others={503: Readiness}),
     Operation("/metrics", "Prometheus metrics", str, tag="operations", media_type="text/plain"),
 ]

@@ -13,7 +13,7 @@ async def test_every_response_has_the_policys_headers(api):
         headers = (await api.get(path, headers={"origin": FRONTEND})).headers
         seen.add(uuid.UUID(headers["x-correlation-id"]))
         assert (headers["cache-control"], headers["x-content-type-options"]) == ("no-store", "nosniff")
-        assert (headers["access-control-allow-origin"], headers["vary"]) == (FRONTEND, "Origin")
+        assert (headers["access-control-allow-origin"], headers.get_list("vary")[-1]) == (FRONTEND, "Origin")
         assert "x-correlation-id" in headers["access-control-expose-headers"]
         assert "script-src 'self';" in headers["content-security-policy"]
         assert headers["content-type"].count("charset=utf-8") == 1
@@ -66,5 +66,6 @@ async def test_the_document_types_each_table_and_names_only_real_routes(api, ind
     assert (movement["amount"]["type"], movement["ledger"]["type"]) == ("string", "integer")
     assert "/api/v1/models/token/approvals/{owner}/{spender}" in document["paths"]
     await indexer.watch({TOKEN: ["token"]})
-    for path in document["paths"]:
-        assert (await api.head(path)).status_code == (404 if "{" in path else 200), path
+    for path, methods in document["paths"].items():
+        for method in methods.keys() if "stream" not in path else ["head"]:
+            assert "ROUTE_NOT_FOUND" not in (await api.request(method, path)).text, path

@@ -111,7 +111,7 @@ async def test_a_gap_is_not_ready_until_it_is_accepted_and_stays_visible(api, in
 async def test_the_api_starts_without_its_database_and_recovers(relay):
     relay.cut()
     async with serving(relay.conninfo) as api:
-        assert await api.json("/health") == {"status": "ok"}
+        assert (await api.json("/health"))["status"] == "ok"
         assert (await reason(api), await api.metric("database_up")) == ("postgres_unreachable", 0)
         for path in ("events", "status", "models/token/accounts"):
             assert await api.refusal(f"/api/v1/{path}") == (503, "DATABASE_UNAVAILABLE", "The database is unavailable.")

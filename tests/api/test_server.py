@@ -14,9 +14,10 @@ from tests.api.serving import TOKEN, Client
 
 PROGRAM = """
 import logging, sys, structlog
-from ledgerfold.api.server import ApiSettings, serve
+from ledgerfold.api.server import ApiSettings, run_api
+from ledgerfold.scripts.running import run_until_signal
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
-serve(sys.argv[1], [], ApiSettings(port=0), lambda url: print(url, flush=True))
+run_until_signal(lambda: run_api(sys.argv[1], [], ApiSettings(port=0), lambda url: print(url, flush=True)))
 """
 
 

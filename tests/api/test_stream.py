@@ -111,7 +111,7 @@ async def test_clients_that_vanish_give_their_places_back(database, database_url
 
 async def test_a_database_outage_pauses_a_stream_and_loses_nothing(relay, indexer, chain):
     await commit(indexer)
-    async with serving(relay.conninfo, ready_timeout=0.5) as api:
+    async with serving(relay.conninfo, connection_timeout=0.5) as api:
         await api.until_migrated()
         async with api.listen() as listener:
             relay.cut()
