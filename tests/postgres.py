@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import contextmanager
 
 import psycopg
 import pytest
@@ -28,10 +29,18 @@ def postgres():
 @pytest.fixture
 def database_url(postgres):
     """The conninfo of an empty database, which is dropped after the test."""
+    with empty_database(postgres) as url:
+        yield url
+
+
+@contextmanager
+def empty_database(postgres):
     name = f"ledgerfold_test_{uuid.uuid4().hex}"
     _administer(postgres, f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
-    yield make_conninfo(postgres, dbname=name)
-    _administer(postgres, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+    try:
+        yield make_conninfo(postgres, dbname=name)
+    finally:
+        _administer(postgres, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 def _administer(conninfo, statement):

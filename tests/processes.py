@@ -165,6 +165,9 @@ class Process:
     def wait(self):
         return self._popen.wait(PATIENCE_SECONDS)
 
+    def send(self, number):
+        self._popen.send_signal(number)
+
     def stop(self, how=signal.SIGTERM):
         """Returns the exit code. SIGINT goes to the whole group, as Ctrl-C does."""
         (os.killpg if how == signal.SIGINT else os.kill)(self.pid, how)
