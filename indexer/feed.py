@@ -4,6 +4,7 @@ A log is loaded faster than it is analyzed, and its values are skewed, so no pla
 Each query walks one index that we choose, and checks the other filters on what that gives.
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ class Filter(Struct, frozen=True):
     symbol: str | None = None
     address: str | None = None
     tx: str | None = None
+    among: tuple[str, ...] | None = None  # symbols; checked on what the other filters find
 
 
 class _Index(NamedTuple):
@@ -43,6 +45,7 @@ _INDEXES = {
 _CHECKS = {
     "contract": "contract = %(contract)s",
     "symbol": "symbol = %(symbol)s",
+    "among": "symbol = any(%(among)s)",
     "tx": "tx_hash = %(tx)s",
     "address": "(position(%(xdr)s in topics) > 0 or position(%(xdr)s in value) > 0)",
 }
@@ -50,6 +53,7 @@ _CHECKS = {
 _MENTIONED = (
     "(select true from ledgerfold.mentions m where (m.address, m.position) = (%(address)s, e.position) limit 1)"
 )
+_EVENT_AT = "lateral (select * from ledgerfold.log where position = at order by epoch limit 1) e"
 _TX_PREFIX = "substr(tx_hash, 1, 7)"
 _IN_SPAN = "position > %(after)s and position <= %(through)s"
 # The planner cannot see this limit. It then expects to stop early, and so follows the index instead of sorting.
@@ -70,12 +74,32 @@ class Feed:
             span = Span(ORIGIN, ORIGIN if cursor == ORIGIN else min(span.through, just_before(cursor)))
         elif cursor:
             span = Span(cursor, span.through)
+        return await self.within(span, wanted, limit, descending=descending)
+
+    async def within(
+        self, span: Span, wanted: Filter, limit: int, *, descending: bool, keep: Callable[[RawEvent], bool] = bool
+    ) -> list[RawEvent]:
+        """The first events of a span. `keep` is a last check, for what only the decoded event can tell."""
         events: list[RawEvent] = []
         while span.after < span.through and len(events) < limit:
-            found, window = await self.search(wanted, span, limit - len(events), descending=descending)
+            found, window = await self.search(wanted, span, limit, descending=descending)
+            if len(found) == limit:  # the window may hold more
+                window = Span(just_before(found[-1].id), found[-1].id)
             span = Span(span.after, window.after) if descending else Span(window.through, span.through)
-            events += found
-        return events
+            events += filter(keep, found)
+        return events[:limit]
+
+    async def at(self, positions: Sequence[Position]) -> list[RawEvent]:
+        """In the order given. One that is not logged, or is orphaned, is left out."""
+        if not positions:
+            return []
+        rows = await self._database.rows(
+            f"""select {stored.COLUMNS} from unnest(%b::bytea[]) with ordinality wanted (at, number), {_EVENT_AT}
+                order by number""",
+            [list(map(pack, positions))],
+            binary=True,
+        )
+        return await stored.from_rows(rows, self._contracts)
 
     async def search(
         self, wanted: Filter, span: Span, limit: int, *, descending: bool = False
@@ -98,6 +122,8 @@ class Feed:
             values["contract"] = numbers[wanted.contract]
         if wanted.symbol is not None:
             values["symbol"] = wanted.symbol
+        if wanted.among is not None:
+            values["among"] = list(wanted.among)
         if wanted.address is not None:
             xdr = from_strkey(wanted.address)
             values |= {"address": stored.checksum(xdr), "xdr": xdr}
@@ -144,7 +170,7 @@ def _query(driver: str | None, filters: list[str], direction: str) -> str:
         checks.append(_MENTIONED)
     if driver == "address":
         source = f"""(select distinct on (lead, at) * from ({_entries(driver, direction)}) i order by {order}) m,
-                     lateral (select * from ledgerfold.log where position = at order by epoch limit 1) e"""
+                     {_EVENT_AT}"""
     elif driver in _INDEXES:
         source = f"({_entries(driver, direction, ', *', 'log')}) e"
     else:

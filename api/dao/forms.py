@@ -49,3 +49,8 @@ LIMIT = Parameter(
 
 def timestamp(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def known_hash(tx_hash: str) -> str | None:
+    """An imported event whose transaction was not recorded is logged with a hash of zeros."""
+    return tx_hash if tx_hash.strip("0") else None

@@ -6,6 +6,7 @@ from ledgerfold.api.backend import HttpRequest, backend_of
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.readmodel.builds import Build, Checkpoint, deployments
+from ledgerfold.readmodel.dao.queries.reader import Reader
 from ledgerfold.readmodel.state import State
 
 CONTRACT = Parameter("contract", "a DAO's contract id; the first one configured if left out", str, {"type": "string"})
@@ -28,6 +29,11 @@ async def scope_of(request: HttpRequest) -> Scope:
     state = await backend_of(request).states.fresh()
     watch = next((each for each in deployments(state.coverage, "dao") if wanted in (None, each.contract)), None)
     return Scope(state, watch, state.build("dao"))
+
+
+async def reader_of(request: HttpRequest) -> Reader:
+    scope = await scope_of(request)
+    return Reader(backend_of(request).database, scope.build, scope.watch)
 
 
 def is_frontend(request: HttpRequest) -> bool:

@@ -4,11 +4,14 @@ This is the one piece of XDR that stellar-sdk does not read for us: it is some f
 the path that every event takes. Property tests hold the two equal.
 """
 
+import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
 
 from ledgerfold.indexer.memo import Memo
 from ledgerfold.indexer.stellar import addresses
@@ -64,6 +67,12 @@ _strkeys = Memo(addresses.to_strkey)
 def escape(raw: bytes) -> str:
     r"""Any bytes as text that Postgres accepts. NUL and each invalid byte become `\xNN`, and a backslash doubles."""
     return raw.replace(b"\\", b"\\\\").replace(b"\0", b"\\x00").decode(errors="backslashreplace")
+
+
+def unescape(text: str) -> str:
+    """What `escape` was given, as text for display: U+FFFD stands for whatever was not UTF-8."""
+    raw = re.sub(rb"\\(?:x([0-9a-f]{2})|\\)", lambda m: bytes([int(m[1], 16)]) if m[1] else b"\\", text.encode())
+    return raw.decode(errors="replace")
 
 
 def _integer(size: int, *, signed: bool) -> Reader:
@@ -166,6 +175,10 @@ def _json_map(pairs: list[tuple[Any, Any]]) -> object:
     return mapping if len(mapping) == len(pairs) else [{"key": key, "value": value} for key, value in pairs]
 
 
+def _javascript_map(pairs: list[tuple[Any, Any]]) -> object:
+    return {key if type(key) is str else msgspec.json.encode(key).decode(): value for key, value in pairs}
+
+
 class _Form(NamedTuple):
     """What values turn into."""
 
@@ -198,11 +211,13 @@ class _Form(NamedTuple):
 
 
 read_python: Reader = _Form(SCALARS, _python_map).read
-_read_json: Reader = _Form(
-    SCALARS
-    | {kind: _then(read, str) for kind, read in _WIDE_INTEGERS.items()}
-    | {Kind.BYTES: _then(_bytes, bytes.hex)},
-    _json_map,
+_JSON_SCALARS = SCALARS | {kind: _then(read, str) for kind, read in _WIDE_INTEGERS.items()}
+_read_json: Reader = _Form(_JSON_SCALARS | {Kind.BYTES: _then(_bytes, bytes.hex)}, _json_map).read
+_read_javascript: Reader = _Form(
+    _JSON_SCALARS
+    | dict.fromkeys((Kind.STRING, Kind.SYMBOL), _then(_bytes, lambda raw: raw.decode(errors="replace")))
+    | {Kind.BYTES: _then(_bytes, lambda raw: {str(index): byte for index, byte in enumerate(raw)})},
+    _javascript_map,
 ).read
 
 _MALFORMED = (struct.error, LookupError, ValueError)
@@ -227,6 +242,11 @@ def to_python(xdr: bytes) -> Any:
 
 def to_json(xdr: bytes) -> Any:
     return read_whole(_read_json, xdr)
+
+
+def to_javascript(xdr: bytes) -> Any:
+    """The JSON of ourdao-backend. It loses what `to_json` keeps: bytes that are not UTF-8, and the types of keys."""
+    return read_whole(_read_javascript, xdr)
 
 
 def symbol_of(topic: bytes) -> str | None:

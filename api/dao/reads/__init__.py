@@ -1,6 +1,8 @@
-from litestar.handlers import HTTPRouteHandler
+"""What anyone may read about a DAO: its members, proposals, loans, history and totals."""
 
-from ledgerfold.api.openapi import Operation
+from ledgerfold.api.dao.reads import events, history, loans, members, proposals, stats
 
-HANDLERS: list[HTTPRouteHandler] = []
-OPERATIONS: list[Operation] = []
+_SUBJECTS = (members, proposals, loans, events, history, stats)
+
+HANDLERS = [handler for subject in _SUBJECTS for handler in subject.HANDLERS]
+OPERATIONS = [operation for subject in _SUBJECTS for operation in subject.OPERATIONS]

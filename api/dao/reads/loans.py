@@ -1,0 +1,81 @@
+"""Loans."""
+
+from typing import Literal
+
+from litestar import Response, get
+from msgspec import Struct
+
+from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.caching import Cache
+from ledgerfold.api.dao.forms import address_parameter
+from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
+from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
+from ledgerfold.api.dao.scope import is_frontend, reader_of
+from ledgerfold.api.parameters import query_of
+from ledgerfold.readmodel.dao import tables
+from ledgerfold.readmodel.dao.queries import lists
+
+WHOLE_BPS = 10_000
+
+_BORROWER, _STATUS = address_parameter("borrower"), choice("status", "active", "repaid", "defaulted")
+
+
+class Loan(Struct):
+    """Under /frontend, `due_time` is in Unix seconds."""
+
+    id: int
+    proposal_id: int
+    borrower: str
+    status: Literal["active", "repaid", "defaulted"]
+    asset: str | None
+    amount: Amount
+    outstanding: Amount
+    total_repayment: Amount
+    total_is: Literal["exact", "provisional", "inexact"]
+    interest_charge: Amount
+    late_penalty: Amount
+    repaid_amount: Amount
+    repayment_progress_bps: int
+    due_time: Time | None
+    due_time_is: Literal["published", "from_setting"] | None
+    approved_ledger: int
+    repaid_ledger: int | None
+    defaulted_ledger: int | None
+    updated_at: Time
+
+
+def loan_for(request: HttpRequest, row: tables.Loan) -> Loan:
+    total, repaid = row.total_repayment, row.total_repayment - row.outstanding
+    in_seconds = {"due_time": int(row.due_time.timestamp())} if row.due_time and is_frontend(request) else {}
+    return shown(
+        Loan,
+        row,
+        asset=row.asset or None,
+        interest_charge=str(total - row.amount),
+        repaid_amount=str(repaid),
+        repayment_progress_bps=min(max(repaid * WHOLE_BPS // total, 0), WHOLE_BPS) if total else 0,
+        due_time_is=row.due_time and ("published" if row.due_time_published else "from_setting"),
+        **in_seconds,
+    )
+
+
+@get("/api/loans")
+async def loans(request: HttpRequest) -> Response[bytes]:
+    query = query_of(request.scope)
+    page, borrower, status = page_by_id(query), _BORROWER.read(query), _STATUS.read(query)
+    rows, _ = await lists.rows(await reader_of(request), tables.Loan, page, borrower=borrower, status=status)
+    return json_response([loan_for(request, row) for row in rows], cache=Cache.LIVE)
+
+
+@get("/api/loans/{id:str}")
+async def loan(request: HttpRequest) -> Response[bytes]:
+    page = only(from_path(request, ID))
+    rows, _ = await lists.rows(await reader_of(request), tables.Loan, page)
+    return json_response(loan_for(request, the(rows, "loan")), cache=Cache.LIVE)
+
+
+HANDLERS = [loans, loan]
+OPERATIONS = [
+    operation("/api/loans", "Loans, newest first", list[Loan], _BORROWER, _STATUS, *BY_ID),
+    operation("/api/loans/{id}", "One loan", Loan, ID),
+]

@@ -1,0 +1,95 @@
+"""Members, with the yield that they can claim."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+
+from msgspec import Struct
+from psycopg.sql import SQL, Composable
+
+from ledgerfold.readmodel.dao.notifications import unread_count
+from ledgerfold.readmodel.dao.queries.reader import Facts, Page, Reader, many, record
+from ledgerfold.readmodel.dao.tables import Loan, Member, YieldPool, YieldSnapshot
+from ledgerfold.schema.database import Connection, Database
+
+
+class Holder(Struct):
+    member: Member
+    pending_yield: dict[str, int]  # by asset, for each that has earned interest
+
+
+class LoanTally(Struct):
+    """Of one member's loans with one status, in one asset."""
+
+    status: str
+    asset: str
+    count: int
+    outstanding: int
+
+
+class Standing(Struct):
+    holders: list[Holder]  # one or none
+    joined_at: datetime | None
+    loans: list[Loan]
+    tallies: list[LoanTally]
+    unread: int = 0
+
+
+async def active_members(dao: Reader, before: tuple[int, str], limit: int) -> tuple[list[Holder], Facts]:
+    """In descending order of (joined_ledger, address)."""
+    members = SQL(
+        """{} and (joined_ledger, address) < ({}, {})
+           order by joined_ledger desc, address desc limit (select {})"""
+    ).format(dao.all(Member, exited=False), *before, limit)
+    return await dao.read(list[Holder], many(_holders(dao, members)))
+
+
+async def member(dao: Reader, address: str) -> tuple[list[Holder], Facts]:
+    return await dao.read(list[Holder], many(_holders(dao, dao.all(Member, address=address))))
+
+
+async def standing(dao: Reader, address: str, loans: Page) -> tuple[Standing, Facts]:
+    row = dao.all(Member, address=address)
+    joined_at = SQL(
+        """(select closed_at from ({}) m, lateral (
+                select closed_at from ledgerfold.log where position >= int8send(joined_ledger << 32)
+                order by position limit 1) e)"""
+    ).format(row)
+    tallies = SQL("select status, asset, count(*), sum(outstanding) as outstanding from ({}) l group by 1, 2").format(
+        dao.all(Loan, borrower=address)
+    )
+    parts = record(
+        holders=many(_holders(dao, row)),
+        joined_at=joined_at,
+        loans=many(dao.filtered(Loan, loans, borrower=address)),
+        tallies=many(tallies),
+    )
+    async with dao.database.transaction() as connection:
+        await connection.execute("set transaction isolation level repeatable read, read only")
+        snapshot = _Snapshot(connection)
+        found, facts = await dao._replace(database=snapshot).read(Standing, parts)
+        if dao.build and dao.watch:
+            found.unread = await unread_count(snapshot, dao.build, dao.watch.id, address)
+    return found, facts
+
+
+class _Snapshot(Database):
+    """Runs every statement in one open transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        yield self._connection
+
+
+def _holders(dao: Reader, members: Composable) -> Composable:
+    snapshot = dao.all(YieldSnapshot, address=SQL("m.address"), asset=SQL("pool.asset"))
+    return SQL(
+        """select m as member, (
+               select coalesce(json_object_agg(asset, case when m.exited then 0
+                   else per_member - coalesce((select per_member from ({}) s), 0) end order by number), '{{}}')
+               from ({}) pool
+           ) as pending_yield from ({}) m"""
+    ).format(snapshot, dao.all(YieldPool), members)

@@ -1,0 +1,26 @@
+"""Sums that the fold keeps."""
+
+from psycopg.sql import SQL
+
+from ledgerfold.readmodel.dao.queries.reader import Facts, Reader, many
+from ledgerfold.readmodel.dao.tables import DailyLoanStats, Totals
+from ledgerfold.schema.database import Database
+
+
+async def totals(dao: Reader) -> tuple[list[Totals], Facts]:
+    return await dao.read(list[Totals], many(SQL("{} order by asset").format(dao.all(Totals))))
+
+
+async def days(dao: Reader) -> tuple[list[DailyLoanStats], Facts]:
+    """In every asset, and only those with loan activity."""
+    return await dao.read(list[DailyLoanStats], many(dao.all(DailyLoanStats)))
+
+
+async def open_failures(database: Database) -> dict[str, int]:
+    """By contract."""
+    return dict(
+        await database.rows(
+            """select contract, count(*) from ledgerfold.failures
+               where projection = 'dao' and resolved_at is null group by contract"""
+        )
+    )
