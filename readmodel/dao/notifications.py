@@ -15,7 +15,11 @@ _FLAG = SQL(
     """select true from ledgerfold.read_flags f
        where (f.address, f.event_id, f.tx_hash) = (%(address)s, n.event_id, n.tx_hash)"""
 )
-_UNREAD = SQL("deployment = %(deployment)s and address = %(address)s and not exists ({})").format(_FLAG)
+# Not an anti-join, which stale statistics turn into a loop over all flags for each notification.
+_UNREAD = SQL(
+    """select event_id, tx_hash from {table} where deployment = %(deployment)s and address = %(address)s
+       except select event_id, tx_hash from ledgerfold.read_flags where address = %(address)s"""
+)
 _BEYOND_ALL = 2**63 - 1
 
 
@@ -43,7 +47,7 @@ async def newest(
 
 
 async def unread_count(database: Database, build: Build, deployment_id: int, address: str) -> int:
-    query = "select count(*) from {table} n where {unread}"
+    query = "select count(*) from ({unread}) unread"
     [(count,)] = await _run(database, build, query, deployment=deployment_id, address=address)
     return int(count)
 
@@ -66,7 +70,7 @@ async def mark_all_read(database: Database, build: Build, deployment_id: int, ad
     """Returns how many were unread. Inserting in one order keeps two such calls from a deadlock."""
     query = """with marked as (
                    insert into ledgerfold.read_flags
-                   select address, event_id, tx_hash from {table} n where {unread} order by event_id
+                   select %(address)s, * from ({unread}) unread order by event_id
                    on conflict do nothing returning 1
                )
                select count(*) from marked"""
@@ -76,6 +80,7 @@ async def mark_all_read(database: Database, build: Build, deployment_id: int, ad
 
 async def _run(database: Database, build: Build, query: str, **values: object) -> list[tuple[Any, ...]]:
     table, columns = build.name_of(tables.Notification.__table__), names(Notification._fields[:-1])
-    return await database.rows(
-        SQL(query).format(table=table, columns=columns, own=_OWN, flag=_FLAG, unread=_UNREAD), values
+    statement = SQL(query).format(
+        table=table, columns=columns, own=_OWN, flag=_FLAG, unread=_UNREAD.format(table=table)
     )
+    return await database.rows(statement, values)

@@ -37,8 +37,9 @@ class MarkedRead(Struct):
 
 
 def _served(row: notifications.Notification) -> Notification:
-    tx_hash = None if row.tx_hash == _UNKNOWN_HASH else row.tx_hash
-    return Notification(**row._asdict() | {"tx_hash": tx_hash, "created_at": timestamp(row.created_at)})
+    fields = row._asdict()
+    fields.update(tx_hash=None if row.tx_hash == _UNKNOWN_HASH else row.tx_hash, created_at=timestamp(row.created_at))
+    return Notification(**fields)
 
 
 @get("/api/notifications")

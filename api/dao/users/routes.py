@@ -6,7 +6,7 @@ from litestar import Response, get
 from msgspec import Meta, Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.users import notifications
+from ledgerfold.api.dao.users import failures, notifications, oversight
 from ledgerfold.api.dao.users.access import require_owner_if_private as require_owner_if_private
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of, text_schema
@@ -25,8 +25,10 @@ async def challenge(request: HttpRequest) -> Response[bytes]:
     return json_response(Challenge(await backend_of(request).sign_in.challenge(address)))
 
 
-HANDLERS = [challenge, *notifications.HANDLERS]
+HANDLERS = [challenge, *notifications.HANDLERS, *failures.HANDLERS, *oversight.HANDLERS]
 OPERATIONS = [
     Operation("/api/auth/challenge", "A nonce for one signed request", Challenge, (_SIGNER,), tag="sign-in"),
     *notifications.OPERATIONS,
+    *failures.OPERATIONS,
+    *oversight.OPERATIONS,
 ]
