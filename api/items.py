@@ -11,7 +11,7 @@ from ledgerfold.indexer.stellar.values import DecodeError, to_json
 
 
 class Event(Struct, rename="camel", omit_defaults=True, gc=False):
-    """`system` and `rolledBack` are present only when true."""
+    """`system`, `rolledBack` and `imported` are present only when true. An imported event has no XDR."""
 
     id: str
     ledger: int
@@ -21,11 +21,12 @@ class Event(Struct, rename="camel", omit_defaults=True, gc=False):
     symbol: str | None
     topics: list[Any]
     data: Any
-    topics_xdr: list[str]
-    value_xdr: str
+    topics_xdr: list[str] | None
+    value_xdr: str | None
     decode_error: str | None
     system: bool = False
     rolled_back: bool = False
+    imported: bool = False
 
 
 def _part(xdr: bytes) -> tuple[Any, str, str | None]:
@@ -51,6 +52,9 @@ def item_of(event: RawEvent) -> Event:
     data, value_xdr, error = _part(event.value)
     if error:
         errors.append(f"data: {error}")
+    # The log's XDR of an imported event is of our own making, and must not pass for the chain's.
+    if (imported := event.type == "imported") and errors:
+        errors = ["the indexer that it was imported from could not decode it"]
     return Event(
         event.id,
         event.ledger,
@@ -60,9 +64,10 @@ def item_of(event: RawEvent) -> Event:
         event.symbol,
         topics,
         data,
-        topics_xdr,
-        value_xdr,
+        None if imported else topics_xdr,
+        None if imported else value_xdr,
         "; ".join(errors) or None,
         event.type == "system",
         event.rolled_back,
+        imported,
     )

@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 
 class Stretch(Struct, frozen=True):
-    kind: Literal["scanned", "gap", "accepted_gap"]
+    kind: Literal["scanned", "imported", "gap", "accepted_gap"]
     span: Span
 
 

@@ -1,7 +1,7 @@
 """Appending pages to the log, and reading a contract's events back for a fold."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -87,9 +87,17 @@ class Log:
         events = await stored.from_rows(rows, self.contracts)
         return events, events[-1].id if len(events) == READ_SIZE else span.through
 
-    async def newest(self, through: Position = END) -> RawEvent | None:
-        query = f"select {stored.COLUMNS} from ledgerfold.log where position <= %s order by position desc limit 1"
-        rows = await self.database.rows(query, [pack(through)])
+    async def newest(self, through: Position = END, contracts: Collection[str] | None = None) -> RawEvent | None:
+        """Of these contracts or of any, up to a position. Never an imported one, whose id the node may not share."""
+        only, order = ("", "") if contracts is None else ("and contract = any(array[wanted])", "contract desc,")
+        rows = await self.database.rows(
+            f"""select e.* from unnest(%s::int[]) wanted, lateral (
+                    select {stored.COLUMNS} from ledgerfold.log
+                    where position <= %s and type <> {stored.TYPES["imported"]} {only}
+                    order by {order} position desc limit 1
+                ) e order by position desc limit 1""",
+            [[0] if contracts is None else list((await self.contracts.numbers(contracts)).values()), pack(through)],
+        )
         return next(iter(await stored.from_rows(rows, self.contracts)), None)
 
     async def _encode(self, events: Sequence[RawEvent], epoch: int) -> stored.Encoded:

@@ -17,12 +17,14 @@ from ledgerfold.indexer.stellar.position import ledger_of, pack, unpack
 from ledgerfold.indexer.stellar.values import ADDRESS_KIND, addresses_in
 from ledgerfold.schema.database import Connection
 
-COLUMNS = "closed_at, contract, epoch, system, successful, position, tx_hash, symbol, topics, value"
+COLUMNS = "closed_at, contract, epoch, type, successful, position, tx_hash, symbol, topics, value"
+TYPES = {"contract": 0, "system": 1, "imported": 2}
+_TYPE_NAMES = tuple(TYPES)
 
 # Binary COPY: a row is its number of fields, then each field behind its length. It is packed here
 # because psycopg's row-by-row writer costs more than all the rest of an append.
 _COPY_HEAD, _COPY_TAIL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
-_fixed_fields = struct.Struct(">h iq ii ih i? i? i12s i32s").pack
+_fixed_fields = struct.Struct(">h iq ii ih ih i? i12s i32s").pack
 _length = struct.Struct(">i").pack
 _NULL = _length(-1)
 _POSTGRES_EPOCH, _MICROSECOND = datetime(2000, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -79,7 +81,7 @@ def _to_copy(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: in
         position, topics, value = pack(event.id), _pack_topics(event.topics), event.value
         rows += (
             _fixed_fields(
-                10, 8, microseconds, 4, contracts[event.contract], 2, epoch, 1, event.type == "system",
+                10, 8, microseconds, 4, contracts[event.contract], 2, epoch, 2, TYPES.get(event.type, 0),
                 1, event.successful, 12, position, 32, bytes.fromhex(event.tx_hash),
             ),
             _symbol_fields[event.topics[0]] if event.topics else _NULL,
@@ -106,8 +108,8 @@ async def from_rows(rows: Sequence[tuple[Any, ...]], contracts: Contracts) -> li
             value,
             _unpack_topics(topics),
             ids[contract],
-            "system" if system else "contract",
+            _TYPE_NAMES[type_code],
             successful,
         )
-        for closed_at, contract, _, system, successful, position, tx_hash, _, topics, value in rows
+        for closed_at, contract, _, type_code, successful, position, tx_hash, _, topics, value in rows
     ]

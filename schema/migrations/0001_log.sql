@@ -38,7 +38,7 @@ create table ledgerfold.coverage (
     contract integer not null references ledgerfold.watches,
     after text collate "C" not null,
     through text collate "C" not null,
-    kind text not null check (kind in ('scanned', 'gap', 'accepted_gap')),
+    kind text not null check (kind in ('scanned', 'imported', 'gap', 'accepted_gap')),
     primary key (contract, after),
     check (after < through)
 );
@@ -75,7 +75,7 @@ create table ledgerfold.events (
     closed_at timestamptz not null,
     contract integer not null,
     epoch smallint not null,
-    system boolean not null,
+    type smallint not null,  -- 0 from a contract, 1 from the system, 2 imported
     successful boolean not null,
     position bytea not null,
     tx_hash bytea not null,

@@ -1,0 +1,121 @@
+"""Appending events that another indexer saw. They only fill what this log lacks, so the chain's own bytes win."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from psycopg.errors import UniqueViolation
+
+from ledgerfold.indexer import stored
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
+from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.stellar.events import RawEvent
+from ledgerfold.indexer.stellar.position import pack
+from ledgerfold.schema.database import Connection
+from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.signals import notify
+
+
+class Imported(NamedTuple):
+    event: RawEvent
+    original: str  # JSON
+
+
+async def watch(log: Log, polled: Mapping[str, bool], projection: str) -> None:
+    """Adds contracts to what is watched, and drops none. Of those that are new, only some may be wanted polled."""
+    numbers = await log.contracts.register(polled)
+    async with log.database.transaction() as connection:
+        await connection.execute("lock ledgerfold.watches in exclusive mode")
+        await connection.cursor().executemany(
+            """insert into ledgerfold.watches (contract, rank, projections, settings, holds_horizon)
+               select %(contract)s, case when %(polled)s then coalesce(max(rank) + 1, 0) end, array[%(name)s], '{}',
+                   %(polled)s and not exists (select from ledgerfold.coverage)
+               from ledgerfold.watches
+               on conflict (contract) do update set projections = watches.projections || excluded.projections
+               where not watches.projections @> excluded.projections""",
+            [{"contract": numbers[each], "polled": wanted, "name": projection} for each, wanted in polled.items()],
+        )
+
+
+def lacking(coverage: Coverage, contract: str, span: Span) -> list[Span]:
+    """The parts of a span that were neither scanned nor imported."""
+    stretches = (
+        each for name in {contract, ALL} & coverage.watches.keys() for each in coverage.watches[name].stretches
+    )
+    return _without(span, (each.span for each in stretches if each.kind in ("scanned", "imported")))
+
+
+async def append(log: Log, contract: str, span: Span, batch: Sequence[Imported]) -> int:
+    """Commits a contract's events in a span together with that span's coverage, and returns how many were new."""
+    async with _claimed(log, contract) as (connection, coverage):
+        number, holes = coverage.watches[contract].id, lacking(coverage, contract, span)
+        new = [each for each in batch if any(hole.after < each.event.id <= hole.through for hole in holes)]
+        events = [each.event for each in new]
+        try:
+            await stored.insert(connection, await stored.encode(events, {contract: number}, coverage.epoch))
+        except UniqueViolation:
+            raise LedgerfoldError(
+                f"An event of {contract} in ledgers {span.first_ledger}-{span.last_ledger} has the id of another "
+                "contract's event in this log, so the two come from different chains. Import into a new database."
+            ) from None
+        await connection.execute(
+            """insert into ledgerfold.imported_events (position, epoch, original)
+               select unnest(%s::bytea[]), %s, unnest(%s::text[])::jsonb""",
+            [[pack(event.id) for event in events], coverage.epoch, [each.original for each in new]],
+        )
+        for hole in holes:
+            await _cover(connection, number, hole, "imported")
+        if events and events[0].id <= max(coverage.horizon(), coverage.horizon(contract)):
+            await connection.execute("update ledgerfold.network set rewrites = rewrites + 1")
+    return len(new)
+
+
+async def bridge(log: Log, contract: str) -> list[Span]:
+    """Accepts the gaps between what was imported and what was scanned, which neither indexer saw, and returns them.
+
+    A fold follows one unbroken span, and would otherwise leave out everything before such a gap.
+    """
+    async with _claimed(log, contract) as (connection, coverage):
+        own = coverage.watches[contract].passable
+        shared = coverage.watches[ALL].passable if ALL in coverage.watches else []
+        holes = _without(Span(own[0].after, own[-1].through), own + shared)
+        for hole in holes:
+            await _cover(connection, coverage.watches[contract].id, hole, "accepted_gap")
+    return holes
+
+
+@asynccontextmanager
+async def _claimed(log: Log, contract: str) -> AsyncIterator[tuple[Connection, Coverage]]:
+    """Fences any poller of the contract, and keeps it waiting, so that this coverage holds until the commit."""
+    async with log.database.transaction() as connection:
+        await connection.execute(
+            """update ledgerfold.watches set revision = default
+               where contract in (select id from ledgerfold.contracts where address = any(%s))""",
+            [[contract, ALL]],
+        )
+        yield connection, await read_coverage(log.database)
+        await notify(connection)
+
+
+async def _cover(connection: Connection, contract: int, span: Span, kind: str) -> None:
+    """The span takes the place of any gap under it, and joins a stretch of its kind that it follows."""
+    cursor = await connection.execute(
+        """delete from ledgerfold.coverage where contract = %(contract)s and after < %(through)s
+               and (through > %(after)s or (through, kind) = (%(after)s, %(kind)s))
+           returning after, through, kind""",
+        {"contract": contract, "kind": kind, **span._asdict()},
+    )
+    met = [(Span(after, through), was) for after, through, was in await cursor.fetchall()]
+    span = Span(min([span.after, *(each.after for each, was in met if was == kind)]), span.through)
+    stretches = [(span, kind), *((rest, was) for each, was in met for rest in _without(each, [span]))]
+    await cursor.executemany(
+        "insert into ledgerfold.coverage values (%s, %s, %s, %s)", [(contract, *each, was) for each, was in stretches]
+    )
+
+
+def _without(span: Span, taken: Iterable[Span]) -> list[Span]:
+    parts, after = [], span.after
+    for each in sorted(taken):
+        parts.append(Span(after, min(each.after, span.through)))
+        after = max(after, each.through)
+    return [part for part in (*parts, Span(after, span.through)) if part.after < part.through]
