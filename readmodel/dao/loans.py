@@ -1,4 +1,4 @@
-"""A loan from its payout to its repayment or default."""
+"""A loan's payout, its extension and its default."""
 
 from datetime import UTC, datetime
 
@@ -6,11 +6,9 @@ from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao import events
 from ledgerfold.readmodel.dao.membership import changing
 from ledgerfold.readmodel.dao.model import Dao, projection
-from ledgerfold.readmodel.dao.proposals import set_status
 from ledgerfold.readmodel.dao.tables import DailyLoanStats, Loan, Totals
-from ledgerfold.readmodel.dao.yields import forfeit_yield, pool_of
+from ledgerfold.readmodel.dao.yields import forfeit_yield
 
-_WHOLE_BPS = 10_000
 _LAST_TIME = 253_402_300_799  # the end of the year 9999, which a u64 can exceed
 
 
@@ -22,7 +20,7 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
     if event.due_time is not None:
         state.repayment_field = "owed"
     if proposal := dao.loan_proposals.get(proposal_id):
-        set_status(proposal, event, "approved")
+        proposal.become("approved", at.closed_at)
     quoted = proposal.total_repayment if proposal else event.amount
     loan = Loan(
         id=event.id,
@@ -43,7 +41,7 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
     dao.loans.add(loan)
     state.loans += 1
     state.active_loans += 1
-    totals, day = _sums(dao, event, loan)
+    totals, day = sums_for(dao, event, loan)
     totals.principal_lent += loan.amount
     day.principal_lent += loan.amount
     day.loans_originated += 1
@@ -62,70 +60,30 @@ def _source_of(dao: Dao, event: events.LoanApproved) -> int:
 
 
 @projection.on
-def repaid(event: events.LoanRepaid, dao: Dao) -> None:
-    loan, collected = dao.loans.get(event.id), dao.led_in_by(event, "interest")
-    interest = collected.number if collected else 0
-    if loan and dao.repayment_field is None:
-        _learn_repayment_field(dao, loan, event.paid_or_owed, interest)
-    owed = 0 if dao.repayment_field == "paid" else event.paid_or_owed
-    if loan:
-        if dao.repayment_field == "owed":
-            _learn_total(dao, event, loan, owed, interest)
-        elif loan.total_is == "provisional":
-            loan.total_repayment, loan.total_is = event.paid_or_owed, "exact"
-        loan.outstanding, loan.updated_at = owed, event.origin.closed_at
-        if owed == 0:
-            _settle(dao, event, loan)
-    dao.add_to_timeline(event, "loan", event.id)
-    dao.signal(event, "loans")
-    if owed:
-        dao.notify(event, event.borrower, "info", "Payment received", f"{owed} is left to repay on loan #{event.id}.")
-        return
-    with changing(dao, event, event.borrower) as borrower:
-        borrower.has_active_loan = False
-    dao.notify(event, event.borrower, "success", "Loan repaid", f"Loan #{event.id} is settled.")
+def extension_requested(event: events.ExtensionRequested, dao: Dao) -> None:
+    if loan := dao.loans.get(event.id):
+        loan.extension_fee = event.fee
 
 
-def _learn_repayment_field(dao: Dao, loan: Loan, published: int, interest: int) -> None:
-    """Decided once, on the first repayment. Early builds take only the whole quoted sum, and publish that."""
-    if loan.proposal_id not in dao.loan_proposals:
-        is_whole_sum = published == loan.amount + interest  # there is no quote to go by
-    else:
-        is_whole_sum = published == loan.total_repayment and interest in (0, loan.total_repayment - loan.amount)
-    dao.state.repayment_field = "paid" if is_whole_sum else "owed"
-    if is_whole_sum and interest:
-        pool_of(dao, loan.asset).carry = 0
+@projection.on
+def extension_approved(event: events.ExtensionApproved, dao: Dao) -> None:
+    if loan := dao.loans.get(event.id):
+        loan.total_repayment = event.total_repayment
+        if loan.total_is == "provisional":
+            loan.outstanding, loan.total_is = event.total_repayment, "exact"
+        else:  # an inexact loan stays so, because how much of its total is late penalty is still unknown
+            loan.outstanding += loan.extension_fee or 0
+        loan.due_time, loan.due_time_published, loan.updated_at = _time(event.due_time), True, event.origin.closed_at
+        dao.signal(event, "loans")
+        message = f"Loan #{event.id} is extended, and its total is now {event.total_repayment}."
+        dao.notify(event, loan.borrower, "success", "Extension approved", message)
 
 
-def _learn_total(dao: Dao, event: Event, loan: Loan, owed: int, interest: int) -> None:
-    """A payment covers interest first, and each late one adds a penalty on what was outstanding."""
-    state = dao.state
-    is_late = bool(loan.due_time_published and loan.due_time and event.origin.closed_at > loan.due_time)
-    rate = (state.default_penalty_bps or 0) if is_late else 0
-
-    def penalty(amount: int) -> int:
-        return -(-amount * rate // _WHOLE_BPS)
-
-    if loan.total_is == "provisional":
-        total = max(loan.amount + interest, (owed + interest) * _WHOLE_BPS // (_WHOLE_BPS + rate) - 1)
-        while total + penalty(total) < owed + interest:
-            total += 1
-        loan.total_repayment = loan.outstanding = total
-        # With no active member, interest is collected and no event says how much.
-        loan.total_is = "exact" if interest or state.active_members else "inexact"
-    loan.total_repayment += penalty(loan.outstanding)
-    loan.late_penalty += penalty(loan.outstanding)
-    if is_late and state.default_penalty_bps is None:
-        loan.total_is = "inexact"
-
-
-def _settle(dao: Dao, event: Event, loan: Loan) -> None:
-    if loan.status != "active":
-        return
-    loan.status, loan.repaid_ledger = "repaid", event.origin.ledger
-    dao.state.active_loans -= 1
-    for sums in _sums(dao, event, loan):
-        sums.principal_repaid += loan.amount
+@projection.on
+def extension_rejected(event: events.ExtensionRejected, dao: Dao) -> None:
+    if loan := dao.loans.get(event.id):
+        dao.signal(event, "loans")
+        dao.notify(event, loan.borrower, "warning", "Extension rejected", f"Loan #{event.id} was not extended.")
 
 
 @projection.on
@@ -145,7 +103,7 @@ def defaulted(event: events.LoanDefaulted, dao: Dao) -> None:
         state.active_loans -= loan.status == "active"
         state.defaulted_loans += 1
         loan.status, loan.defaulted_ledger, loan.updated_at = "defaulted", event.origin.ledger, event.origin.closed_at
-        totals, day = _sums(dao, event, loan)
+        totals, day = sums_for(dao, event, loan)
         totals.value_defaulted += loan.outstanding
         totals.inexact_defaults += loan.total_is == "provisional"
         day.value_defaulted += loan.outstanding
@@ -154,32 +112,7 @@ def defaulted(event: events.LoanDefaulted, dao: Dao) -> None:
         dao.notify(event, event.borrower, "error", "Loan defaulted", message)
 
 
-@projection.on
-def extension_requested(event: events.ExtensionRequested, dao: Dao) -> None:
-    if loan := dao.loans.get(event.id):
-        loan.extension_fee = event.fee
-
-
-@projection.on
-def extension_approved(event: events.ExtensionApproved, dao: Dao) -> None:
-    if loan := dao.loans.get(event.id):
-        was_provisional = loan.total_is == "provisional"
-        loan.outstanding = event.total_repayment if was_provisional else loan.outstanding + (loan.extension_fee or 0)
-        loan.total_repayment, loan.total_is = event.total_repayment, "exact"
-        loan.due_time, loan.due_time_published, loan.updated_at = _time(event.due_time), True, event.origin.closed_at
-        dao.signal(event, "loans")
-        message = f"Loan #{event.id} is extended, and its total is now {event.total_repayment}."
-        dao.notify(event, loan.borrower, "success", "Extension approved", message)
-
-
-@projection.on
-def extension_rejected(event: events.ExtensionRejected, dao: Dao) -> None:
-    if loan := dao.loans.get(event.id):
-        dao.signal(event, "loans")
-        dao.notify(event, loan.borrower, "warning", "Extension rejected", f"Loan #{event.id} was not extended.")
-
-
-def _sums(dao: Dao, event: Event, loan: Loan) -> tuple[Totals, DailyLoanStats]:
+def sums_for(dao: Dao, event: Event, loan: Loan) -> tuple[Totals, DailyLoanStats]:
     return dao.totals[loan.asset], dao.days[loan.asset, event.origin.closed_at.astimezone(UTC).date()]
 
 

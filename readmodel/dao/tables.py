@@ -123,6 +123,9 @@ class Proposal(Row, kw_only=True):
     maybe_cancelled: bool = False  # either it or the other kind's proposal of this id was cancelled
     updated_at: datetime
 
+    def become(self, status: ProposalStatus, at: datetime) -> None:
+        self.status, self.updated_at = status, at
+
 
 @table("loan_proposals", key="id", indexes=["status"])
 class LoanProposal(Proposal, kw_only=True):

@@ -12,6 +12,8 @@ from ledgerfold.readmodel.dao.tables import InterestDistribution, YieldPool, Yie
 @projection.on
 def interest_collected(event: InterestCollected, dao: Dao) -> None:
     state, at, members = dao.state, event.origin, event.active_members
+    if members < 1:
+        raise ValueError(f"interest cannot be split among {members} members")
     asset = event.asset or state.base_token
     if not dao.check(event, "active_members", state.active_members, members):
         state.active_members, state.total_members = members, max(members, state.total_members)

@@ -21,7 +21,7 @@ EVERYTHING: Mapping[str, float] = {
     "join": 5, "leave": 1.5, "stake": 4, "delegate": 0.5, "register_name": 1.5, "claim": 3,
     "request_loan": 4, "edit": 2, "vote_on_loans": 36, "propose_withdrawal": 2, "vote_on_withdrawal": 30,
     "cancel": 1.5, "expire": 3, "disburse": 1, "attach_document": 1, "donate": 0.5,
-    "repay": 4, "mark_defaulted": 2, "extend": 22,
+    "repay": 4, "mark_defaulted": 2, "extend": 30,
     "change_roles": 1, "change_rules": 1.5, "change_tokens": 1.5, "maintain": 0.5,
 }  # fmt: skip
 
@@ -190,6 +190,7 @@ class DaoActivity:
 
     def _repay(self) -> None:
         loan = self._one_of(self._loans)
+        require(self.dao.generation == 1 or loan.id % 7 != 1, "this borrower never pays")
         part = 1 + int(loan.outstanding * self._random.random() ** 3)  # often less than the interest
         lending.repay(self.dao, loan, part if self._chance(0.5) else None)
         if loan.status != "active":
@@ -203,7 +204,7 @@ class DaoActivity:
         loan = self._one_of(self._loans)
         if loan.extension:
             lending.vote_on_extension(self.dao, loan, self._someone(), self._supports(loan.id + 1))
-        elif self._chance(0.2):
+        elif self._chance(0.3):
             lending.request_extension(self.dao, loan, self.dao.policy.max_loan_duration // 2)
 
     def _change_roles(self) -> None:

@@ -12,7 +12,7 @@ from ledgerfold.schema.errors import LedgerfoldError
 
 # Votes, loans, stakes and interest, with enough of the rest to put rows in every table.
 _MOVES = {
-    "vote_on_loans": 60, "stake": 12, "request_loan": 5, "repay": 10, "claim": 3, "expire": 3, "mark_defaulted": 0.2,
+    "vote_on_loans": 60, "stake": 20, "request_loan": 8, "repay": 25, "claim": 3, "expire": 3, "mark_defaulted": 10,
     "propose_withdrawal": 0.1, "vote_on_withdrawal": 2, "disburse": 0.5, "attach_document": 0.5,
     "join": 0.5, "leave": 0.02, "change_rules": 0.1,
 }  # fmt: skip

@@ -1,0 +1,107 @@
+"""The `dao` projection's tables, read the same way from a fold in memory or from Postgres."""
+
+from operator import attrgetter
+
+import msgspec
+
+from ledgerfold.indexer.simulator import xdr
+from ledgerfold.indexer.stellar.events import RawEvent
+from ledgerfold.readmodel import FailedCheck
+from ledgerfold.readmodel.dao import dao, tables
+from ledgerfold.readmodel.fold import Fold
+
+CONTRACT = xdr.contract(0)
+
+_decode = msgspec.json.Decoder(RawEvent).decode
+
+
+class Tables:
+    row_types = dao.row_types
+
+    def table(self, row_type):
+        """Rows by key."""
+        raise NotImplementedError
+
+    def rows(self, row_type):
+        return [row for _, row in sorted(self.table(row_type).items())]
+
+    @property
+    def state(self):
+        return self.table(tables.State)[tables.ONLY]
+
+    @property
+    def failed_checks(self):
+        return {row.name: (row.ours, row.published) for row in self.rows(FailedCheck)}
+
+    def pending_yield(self, address, asset):
+        if self.table(tables.Member)[address].exited:
+            return 0
+        earned = sum(pool.per_member for pool in self.rows(tables.YieldPool) if pool.asset == asset)
+        snapshot = self.table(tables.YieldSnapshot).get((address, asset))
+        return earned - (snapshot.per_member if snapshot else 0)
+
+
+class Folded(Tables):
+    """The real fold, with every row in its cache and no database."""
+
+    def __init__(self, **settings):
+        self._fold, self._settings = Fold(dao, None, empty=True), dao.settings_from(settings)
+        self._seen = 0
+        self.quarantine = []
+
+    async def catch_up(self, chain):
+        events = [_decode(event) for event in chain.closed.rendered[self._seen :]]
+        self._seen += len(events)
+        failures = await self._fold.apply(events, {CONTRACT: 1}, self._settings)
+        self.quarantine += [(failure.event.symbol, failure.reason) for failure in failures]
+        return self
+
+    def table(self, row_type):
+        [cache] = [cache for cache in self._fold.caches if cache.row_type is row_type]
+        return {key: row for key, row in cache.rows[1].items() if row}
+
+
+class Stored(Tables):
+    """Rows that were read from Postgres, by their type."""
+
+    def __init__(self, rows):
+        self._tables = {
+            row_type: {attrgetter(*row_type.__table__.key)(row): row for row in each} for row_type, each in rows.items()
+        }
+
+    @classmethod
+    async def read(cls, indexer, contract=CONTRACT):
+        return cls({row_type: await indexer.rows(row_type, contract) for row_type in cls.row_types})
+
+    def table(self, row_type):
+        return self._tables[row_type]
+
+
+class Script:
+    """Writes events by hand, for what the contract's model never publishes."""
+
+    def __init__(self, chain, contract=CONTRACT):
+        self.chain, self.contract = chain, contract
+
+    @property
+    def now(self):
+        return self.chain.headers.close_time(self.chain.latest + 1)
+
+    def call(self, *events):
+        """One transaction in a ledger of its own. An event is a symbol and then the fields of its vec."""
+        for number, (symbol, *fields) in enumerate(events):
+            self.chain.emit(
+                self.contract, [xdr.symbol(symbol)], xdr.vec(*map(_encode, fields)), same_operation=number > 0
+            )
+        self.chain.close()
+
+    def emit(self, *event):
+        self.call(event)
+
+    async def fold(self, **settings):
+        return await Folded(**settings).catch_up(self.chain)
+
+
+def _encode(field):
+    """A plain number is an i128, and plain text an address."""
+    return {bytes: bytes, bool: xdr.boolean, int: xdr.i128, str: xdr.address}[type(field)](field)
