@@ -114,7 +114,9 @@ def _readiness(found: Status | str, settings: ApiSettings) -> Readiness:
     """Each figure is that of the contract which is worst off."""
     status = None if isinstance(found, str) else found
     begun = [each for each in (status.polled if status else []) if each.to_ledger is not None]
-    behind = max((each.lag for each in begun if each.lag is not None), default=None)
+    tip, folded = (status.latest_ledger, status.folded_ledger) if status else (None, None)
+    last = min(folded, *(each.to_ledger or 0 for each in begun)) if begun and folded is not None else None
+    behind = None if tip is None or last is None else max(0, tip - last)
     idle = max((each.seconds_since_poll for each in begun if each.seconds_since_poll is not None), default=None)
     stale = idle is not None and idle > settings.stale_after
     reason, detail = (found, None) if isinstance(found, str) else _trouble(found)
@@ -131,8 +133,8 @@ def _readiness(found: Status | str, settings: ApiSettings) -> Readiness:
         stale_after_ms=round(settings.stale_after * 1000) if stale else None,
         indexer_stale=stale,
         worker_alive=status.worker_alive if status else None,
-        last_indexed_ledger=min((each.to_ledger for each in begun if each.to_ledger is not None), default=None),
-        observed_tip_ledger=status.latest_ledger if status else None,
+        last_indexed_ledger=last,
+        observed_tip_ledger=tip,
         ledgers_behind=behind,
         estimated_lag_seconds=None if behind is None else round(behind * settings.ledger_close_time),
         seconds_since_update=idle,

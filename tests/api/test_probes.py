@@ -1,10 +1,14 @@
 import asyncio
+import re
+
+import pytest
 
 from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.continuity import Reorg, halt
-from ledgerfold.indexer.simulator import Fault
+from ledgerfold.indexer.simulator import Fault, xdr
 from ledgerfold.indexer.stellar.position import end_of
 from ledgerfold.readmodel import builds
+from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.state import SharedReading
 from ledgerfold.readmodel.status import Filling, read_status
 from ledgerfold.readmodel.token import token
@@ -61,7 +65,7 @@ async def test_lag_and_a_build_being_filled_are_counted_in_ledgers(api, indexer,
     status = await read_status(database)
     assert (status.folded_ledger, status.projections[0].deployments[0].lag) == (chain.latest - 2, 2)
     assert status.projections[0].filling == Filling(token.version, 0, chain.latest - chain.oldest + 1)
-    assert (await api.json("/ready"))["estimatedLagSeconds"] == 35
+    assert (await api.json("/ready"))["estimatedLagSeconds"] == (7 + 2) * 5
 
 
 async def test_a_contract_that_rides_on_all_is_as_fresh_as_all_and_a_dropped_one_counts_for_nothing(
@@ -106,6 +110,68 @@ async def test_a_gap_is_not_ready_until_it_is_accepted_and_stays_visible(api, in
     assert (await api.json("/api/v1/status"))["contracts"][0]["gaps"] == gaps
     assert (await api.json("/api/v1/models/token/accounts"))["coverage"]["gaps"] == gaps
     assert await reason(api) is None
+
+
+async def test_ready_has_what_the_frontend_reads_when_it_is_ready_and_when_it_is_not(api, indexer, chain, database):
+    await fold(indexer)
+    keys = ("ready", "indexerStale", "estimatedLagSeconds", "lastIndexedLedger")
+    assert [(await api.json("/frontend/ready"))[key] for key in keys] == [True, False, 0, chain.latest]
+    await database.rows("update ledgerfold.watches set polled_at = now() - interval '1 hour'")
+    stale = (await api.get("/frontend/ready")).json()
+    assert [stale[key] for key in (*keys, "staleAfterMs")] == [False, True, 0, chain.latest, 120_000]
+    await halt(database, Reorg(5, "The hash differs."))
+    reorg = (await api.get("/ready")).json()["reorg"]
+    assert re.fullmatch(r"[0-9-]{10}T[0-9:]{8}\.[0-9]{3}Z", reorg.pop("detectedAt"))
+    assert reorg == {"contractId": TOKEN, "lastLedger": 5, "detail": "The hash differs."}
+
+
+async def test_a_failed_self_check_shows_for_its_deployment(api, indexer, chain):
+    indexer.projections = [dao]
+    for members in (5, 7):
+        last = chain.emit(TOKEN, [xdr.symbol("interest")], xdr.vec(xdr.i128(10), xdr.i128(members)))
+    chain.close()
+    await indexer.watch({TOKEN: ["dao"], OTHER: ["dao"]})
+    await indexer.catch_up()
+    failing, sound = (await api.json("/api/v1/status"))["projections"][0]["deployments"]
+    [check] = failing["failedChecks"]
+    name = check.pop("name")
+    assert (check, sound["failedChecks"]) == ({"count": 2, "eventId": last, "ours": "5", "published": "7"}, [])
+    assert await api.metric("failed_checks", projection="dao", contract=TOKEN, check=name) == 2
+
+
+@pytest.mark.parametrize("watched", [TOKEN, "all"])
+async def test_an_event_that_an_operator_has_closed_no_longer_counts_as_quarantined(api, indexer, database, watched):
+    bad = [indexer.chain.emit(TOKEN, [xdr.symbol("transfer")], xdr.u32(1)) for _ in range(3)]
+    await fold(indexer, {watched: ["token"]})
+    assert await api.metric("quarantined_events", projection="token", contract=watched) == 3
+    close = "update ledgerfold.failures set resolved_at = now(), resolution = 'ignored' where event_id = %s"
+    await database.rows(close, bad[:1])
+    assert await api.metric("quarantined_events", projection="token", contract=watched) == 2
+
+
+async def test_the_first_request_waits_for_the_migration(database_url):
+    async with serving(database_url) as api:
+        assert await reason(api) is None
+
+
+async def test_a_database_that_goes_away_is_unreachable_and_not_slow(relay):
+    async with serving(relay.conninfo, ready_timeout=0.3) as api:
+        await api.until_migrated()
+        relay.cut()
+        assert [await reason(api) for _ in range(2)] == ["postgres_unreachable"] * 2
+
+
+async def test_simultaneous_callers_of_stats_are_all_answered_even_by_a_pool_of_one(database, database_url):
+    async with serving(database_url, pool_size=1) as api:
+        answers = await asyncio.gather(*(api.get("/api/stats") for _ in range(30)))
+        assert [each.status_code for each in answers] == [200] * 30
+
+
+async def test_an_imported_range_is_an_accepted_gap_that_says_so(api, indexer, chain, database):
+    await fold(indexer)
+    await database.rows("update ledgerfold.coverage set kind = 'imported'")
+    gap = {"fromLedger": chain.oldest, "toLedger": chain.latest, "accepted": True, "imported": True}
+    assert ((await api.json("/api/v1/status"))["contracts"][0]["gaps"], await reason(api)) == ([gap], None)
 
 
 async def test_the_api_starts_without_its_database_and_recovers(relay):

@@ -1,5 +1,8 @@
 import json
+import socket
 from contextlib import AsyncExitStack
+
+import pytest
 
 from ledgerfold.api import streams
 from ledgerfold.indexer.feed import Feed
@@ -91,6 +94,17 @@ async def test_a_client_that_never_reads_is_not_fetched_for_and_delays_nobody(ap
             assert await listener.ids(500) == sent
         assert reached["big"] < sent[250]
     await api.until_streams(0)
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="only Linux drops a client that does not read")
+async def test_a_client_that_never_reads_is_dropped(database_url, indexer, chain):
+    for _ in range(20):
+        chain.emit(TOKEN, [xdr.symbol("big")], xdr.binary(bytes(16_000)))
+    await commit(indexer)
+    async with serving(database_url, stream_idle_timeout=1) as api:
+        with api.deaf_stream(f"cursor={ORIGIN}"):
+            await until(lambda: api.metric("streams_opened_total"))
+            await api.until_streams(0)
 
 
 async def test_clients_that_vanish_give_their_places_back(database, database_url):
