@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import psycopg
 
@@ -43,13 +43,19 @@ async def show_indexing(log: Log) -> None:
                 bars.draw()
 
 
+def showing_rebuild(name: str) -> AbstractContextManager[Callable[[Progress], None]]:
+    return _showing(name, "Rebuilding", action="rebuild", projection=name)
+
+
+def showing_import(contract: str) -> AbstractContextManager[Callable[[Progress], None]]:
+    return _showing(f"import {contract[:8]}", "Importing", action="import", contract=contract)
+
+
 @contextmanager
-def showing_rebuild(name: str) -> Iterator[Callable[[Progress], None]]:
+def _showing(name: str, doing: str, **fields: str) -> Iterator[Callable[[Progress], None]]:
     """Yields what to call with each step: it draws a bar on a terminal, and logs now and then elsewhere."""
     if not on_terminal():
-        yield _at_most_every(
-            _LOG_EVERY, lambda step: logger.info("Rebuilding", action="rebuild", projection=name, **step._asdict())
-        )
+        yield _at_most_every(_LOG_EVERY, lambda step: logger.info(doing, **fields, **step._asdict()))
         return
 
     from ledgerfold.scripts.bars import Bars, Rate

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ledgerfold.readmodel.status import ContractStatus, DeploymentStatus, ProjectionStatus, Status
+from ledgerfold.readmodel.status import ContractStatus, DeploymentStatus, Gap, ProjectionStatus, Status
 
 _UNLIMITED = 1000
 
@@ -63,8 +63,12 @@ def _log_state(contract: ContractStatus) -> str:
         state = "not polled yet"
     else:
         state = f"polled {contract.seconds_since_poll} s ago"
-    gaps = (f"{'accepted ' * gap.accepted}gap {gap.from_ledger}-{gap.to_ledger}" for gap in contract.gaps)
-    return ", ".join([state, *gaps])
+    return ", ".join([state, *map(_gap, contract.gaps)])
+
+
+def _gap(gap: Gap) -> str:
+    kind = "imported" if gap.imported else "accepted gap" if gap.accepted else "gap"
+    return f"{kind} {gap.from_ledger}-{gap.to_ledger}"
 
 
 def _fold_state(projection: ProjectionStatus, folded: DeploymentStatus) -> str:
@@ -108,3 +112,11 @@ def _problems(status: Status) -> Iterator[tuple[str, str]]:
                 f"{projection.name} could not fold {projection.quarantined:,} of its events. They are in the log.",
                 f"The table ledgerfold.quarantine has each reason. Once the projection can fold them: {replay}",
             )
+        for folded in projection.deployments:
+            for check in folded.failed_checks:
+                yield (
+                    f"{projection.name} failed its self-check {check.name} at {check.count:,} of the events of "
+                    f"{folded.contract_id}. At {check.event_id} it had {check.ours}, and the contract published "
+                    f"{check.published}.",
+                    "Events may be missing, or a fold setting wrong. See the ledgers above, and ledgerfold.toml.",
+                )

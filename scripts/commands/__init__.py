@@ -2,7 +2,19 @@
 
 import click
 
-from ledgerfold.scripts.commands import api, demo, gap, migrate, reindex, reorg, replay_failed, run, status, worker
+from ledgerfold.scripts.commands import (
+    api,
+    demo,
+    gap,
+    import_ourdao,
+    migrate,
+    reindex,
+    reorg,
+    replay_failed,
+    run,
+    status,
+    worker,
+)
 
 
 class _Discreet(click.Group):
@@ -30,6 +42,7 @@ class _Discreet(click.Group):
         migrate.migrate,
         reindex.reindex,
         replay_failed.replay_failed,
+        import_ourdao.import_ourdao,
         gap.gap,
         reorg.reorg,
     ],

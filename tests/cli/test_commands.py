@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from ledgerfold.indexer.simulator import xdr
+from ledgerfold.readmodel.dao import dao
 from ledgerfold.schema.migrate import migrations
 from tests.cli.test_settings import SEED
 
@@ -26,7 +27,19 @@ def status(ledgerfold):
 def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
     done = unconfigured.run("--help", PYTHONPROFILEIMPORTTIME=1)
     listed = [line.split()[0] for line in done.stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()]
-    assert listed == ["api", "demo", "gap", "migrate", "reindex", "reorg", "replay-failed", "run", "status", "worker"]
+    assert listed == [
+        "api",
+        "demo",
+        "gap",
+        "import-ourdao",
+        "migrate",
+        "reindex",
+        "reorg",
+        "replay-failed",
+        "run",
+        "status",
+        "worker",
+    ]
     assert imported(done) & {*HEAVY, "click"} == {"click"}
 
 
@@ -173,3 +186,14 @@ def test_replay_of_an_unknown_id_is_an_error(ledgerfold):
     assert (unknown.code, malformed.code, nothing.code, nothing.stdout) == (1, 1, 0, "There is nothing to replay.\n")
     assert "No failure has the id 9" in unknown.stderr
     assert "--id cannot be 'x'" in malformed.stderr
+
+
+async def test_status_shows_a_failed_self_check(ledgerfold, indexer, chain):
+    contract = xdr.contract(7)
+    chain.emit(contract, [xdr.symbol("joined")], xdr.vec(xdr.account_address(1), xdr.i128(100)))
+    event_id = chain.emit(contract, [xdr.symbol("interest")], xdr.vec(xdr.i128(30), xdr.i128(3)))
+    chain.close()
+    indexer.projections = [dao]
+    await indexer.watch({contract: ["dao"]})
+    await indexer.catch_up()
+    assert f"At {event_id} it had 1, and the contract published 3." in ledgerfold.run("status").stdout
