@@ -41,7 +41,7 @@ async def unfolded(dao: Reader, page: Page) -> list[Position]:
         return []
     quarantined = SQL(
         """select event_id from ledgerfold.quarantine where (build, contract) = ({}, {})
-           and event_id > {} and event_id <= {} order by event_id {} limit (select {})"""
+           and event_id > {} and event_id <= {} order by event_id {} limit {}"""
     ).format(dao.build.id, dao.watch.contract, page.after, page.through, page.direction, page.limit)
     unknown = SQL("select event_id from ({}) u").format(dao.filtered(UndecodableEvent, page))
     found, _ = await dao.read(list[Position], many(merged([quarantined, unknown], "event_id", page), "event_id"))

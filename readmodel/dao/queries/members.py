@@ -39,7 +39,7 @@ async def active_members(dao: Reader, before: tuple[int, str], limit: int) -> tu
     """In descending order of (joined_ledger, address)."""
     members = SQL(
         """{} and (joined_ledger, address) < ({}, {})
-           order by joined_ledger desc, address desc limit (select {})"""
+           order by joined_ledger desc, address desc limit {}"""
     ).format(dao.all(Member, exited=False), *before, limit)
     return await dao.read(list[Holder], many(_holders(dao, members)))
 

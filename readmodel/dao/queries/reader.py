@@ -1,8 +1,9 @@
 """The parts that every query of a DAO is put together from."""
 
 from collections.abc import Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+import msgspec
 from msgspec import Struct
 from psycopg.sql import SQL, Composable, Identifier, Literal
 
@@ -15,6 +16,10 @@ from ledgerfold.readmodel.dao.tables import ONLY, State
 from ledgerfold.schema.database import Database
 
 T = TypeVar("T")
+
+# A table can grow faster than it is analyzed, and then sorting all of it looks as cheap as walking an index.
+# A sort that cannot be avoided is given a cost so high that it would set off the JIT compiler.
+_FOLLOW_INDEXES = SQL("set local enable_sort = off; set local enable_incremental_sort = off; set local jit = off; ")
 
 
 class Page(NamedTuple):
@@ -76,39 +81,49 @@ class Reader(NamedTuple):
     async def read(self, shape: type[T], found: Composable) -> tuple[T, Facts]:
         """`found` is an expression of type JSON."""
         query = record(found=found, state=one(self.all(State)), failed_checks=many(self.all(FailedCheck), "name"))
-        answer: Answer[T] = await self.database.document(
-            Answer[shape],  # type: ignore[valid-type]
-            SQL("select {}::text").format(query),
-        )
+        [(text,)] = await self.fetch(SQL("select {}::text").format(query))
+        answer: Answer[T] = msgspec.json.decode(text, type=Answer[shape])  # type: ignore[valid-type]
         crossed_gap = bool(self.checkpoint and self.checkpoint.skipped)
         return answer.found, Facts(answer.state or State(ONLY), answer.failed_checks, crossed_gap)
 
+    async def fetch(self, query: Composable) -> list[tuple[Any, ...]]:
+        """Statements that are sent together are one transaction, and one round trip."""
+        async with self.database.connection() as connection:
+            cursor = await connection.execute(_FOLLOW_INDEXES + query)
+            return await (await cursor.set_result(-1)).fetchall()
+
+    def _table(self, row_type: type[Row]) -> Composable:
+        if self.build:
+            return self.build.name_of(row_type.__table__)
+        nulls = [
+            SQL("null::{} as {}").format(SQL(TYPES[column.type].sql), Identifier(column.name))
+            for column in row_type.__table__.columns
+        ]
+        return SQL("(select 0 as deployment, {} limit 0) nothing").format(SQL(", ").join(nulls))
+
     def all(self, row_type: type[Row], **equal: object) -> Composable:
         """A `select`, to which more conditions can be added with `and`. A value may be an SQL expression."""
-        conditions = [SQL("{} = {}").format(Identifier(name), _value(value)) for name, value in equal.items()]
-        table = row_type.__table__
-        if self.build and self.watch:
-            rows = SQL("select * from {} where deployment = {}").format(self.build.name_of(table), self.watch.id)
-        else:
-            nulls = (SQL("null::{} as {}").format(SQL(TYPES[c.type].sql), Identifier(c.name)) for c in table.columns)
-            rows = SQL("select * from (select {}) nothing where false").format(SQL(", ").join(nulls))
-        return SQL(" and ").join([rows, *conditions])
+        conditions = _each("=", {"deployment": self.watch.id if self.watch else 0, **equal})
+        return SQL("select * from {} where {}").format(self._table(row_type), SQL(" and ").join(conditions))
 
     def page(self, row_type: type[Row], page: Page, lead: Mapping[str, object], **equal: object) -> Composable:
         """Walks the index that begins with the columns of `lead`, and checks `equal` on what that gives.
 
-        A build is read before it is analyzed, so no plan may rest on statistics. With "=" a lead column would drop out
-        of the order, and another index could serve. The planner cannot see the limit, so it expects to stop early.
+        With "=" a lead column would drop out of the order, and another index could serve. Postgres cannot end such a
+        walk at the far end of the page, so what it finds beyond that is dropped afterwards.
         """
-        columns = (*lead, row_type.__table__.key[-1])
-        after, through = (SQL(", ").join(map(_value, [*lead.values(), end])) for end in (page.after, page.through))
-        return SQL("{0} and ({1}) > ({2}) and ({1}) <= ({3}) order by {4} limit (select {5})").format(
-            self.all(row_type, **equal),
-            names(columns),
-            after,
-            through,
-            SQL(", ").join(SQL("{} {}").format(Identifier(name), page.direction) for name in columns),
+        key = row_type.__table__.key[-1]
+        start = {**lead, key: page.through if page.descending else page.after}
+        beyond_start = SQL("({}) {} ({})").format(
+            names(tuple(start)), SQL("<=" if page.descending else ">"), SQL(", ").join(map(_value, start.values()))
+        )
+        walk = [self.all(row_type, **equal), beyond_start, *_each(">=" if page.descending else "<=", lead)]
+        inside = _each("=", lead) + _each(">", {key: page.after}) + _each("<=", {key: page.through})
+        return SQL("select * from ({} order by {} limit {}) walk where {}").format(
+            SQL(" and ").join(walk),
+            SQL(", ").join(SQL("{} {}").format(Identifier(name), page.direction) for name in start),
             page.limit,
+            SQL(" and ").join(inside),
         )
 
     def filtered(self, row_type: type[Row], page: Page, **filters: object) -> Composable:
@@ -134,6 +149,10 @@ def many(rows: Composable, column: str = "r") -> Composable:
 
 def record(**parts: Composable) -> Composable:
     return SQL("json_build_object({})").format(SQL(", ").join(SQL("{}, {}").format(*each) for each in parts.items()))
+
+
+def _each(operator: str, values: Mapping[str, object]) -> list[Composable]:
+    return [SQL("{} {} {}").format(Identifier(name), SQL(operator), _value(value)) for name, value in values.items()]
 
 
 def _value(value: object) -> Composable:
