@@ -2,7 +2,7 @@
 
 A closed ledger is final, so any difference means a network reset, a replaced history or a wrong node.
 A node that merely lags has a lower tip and nothing different, and that is never an alarm.
-Two things are read again: the witness, which is the newest logged event, and the anchor, a covered ledger's hash.
+Two things are read again: witnesses, which are the newest logged events, and the anchor, a covered ledger's hash.
 """
 
 import asyncio
@@ -13,12 +13,13 @@ from functools import partial
 
 import structlog
 
+from ledgerfold.indexer.coverage import Halt
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.position import just_before
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, from_any_node
-from ledgerfold.schema.database import Database
+from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import notify
 
@@ -53,23 +54,36 @@ class Continuity:
             if self._checked_at is not None and time.monotonic() < self._checked_at + wait:
                 return
             await self.check_network()
-            if witness := await self._log.newest():
-                with suppress(OutOfRange):
-                    await from_any_node(partial(check_witness, pager, witness))
+            with suppress(OutOfRange):
+                await self._check_witnesses(pager)
             self._anchor_due = await self._check_anchor()
             self._checked_at, self._in_doubt = time.monotonic(), False
 
-    async def check_page(self, pager: Pager, witness: RawEvent | None) -> None:
-        """Called after a page of events was fetched, so that a reset at any time before it shows."""
-        if witness:
+    async def check_page(self, pager: Pager, *unlogged: RawEvent) -> None:
+        """Called after a page of events was fetched, so that a reset at any time before it shows.
+
+        `unlogged` is the last event of the page before, if that one is still being appended.
+        """
+        try:
+            confirmed = await self._check_witnesses(pager, *unlogged)
+        except OutOfRange as refusal:  # no proof either way yet
+            self.doubt()
+            raise behind(refusal, refusal.latest + 1) from None
+        if not confirmed:
+            await self._check_anchor()  # nothing is logged yet, or the node has forgotten it
+
+    async def _check_witnesses(self, pager: Pager, *unlogged: RawEvent) -> bool:
+        """Whether any was recent enough to check. Raises OutOfRange if one is beyond the node's tip."""
+        witnesses, confirmed = await self._log.witnesses(), False
+        for witness in {event.id: event for event in (*witnesses, *unlogged)}.values():
             try:
-                return await from_any_node(partial(check_witness, pager, witness))
+                await from_any_node(partial(check_witness, pager, witness))
+                confirmed = True
             except OutOfRange as refusal:
-                if refusal.latest < witness.ledger:  # no proof either way yet
-                    self.doubt()
-                    raise behind(refusal, witness.ledger) from None
-        await self._check_anchor()  # nothing is logged yet, or the node has forgotten it
-        return None
+                if refusal.latest < witness.ledger:
+                    raise
+        await self._log.confirm(witnesses)
+        return confirmed
 
     async def anchor(self, ledger: int) -> None:
         """Moves the anchor up to a ledger that was just covered, once after each comparison."""
@@ -154,8 +168,14 @@ async def halt(database: Database, reorg: Reorg) -> None:
         await notify(connection)
 
 
-async def clear_halts(database: Database) -> int:
+async def dismiss_halts(connection: Connection) -> list[Halt]:
     """Dismisses a false alarm. If the node's chain still differs, the next check halts again."""
-    return len(
-        await database.rows("update ledgerfold.halts set cleared_at = now() where cleared_at is null returning 1")
+    cursor = await connection.execute(
+        "update ledgerfold.halts set cleared_at = now() where cleared_at is null returning detected_at, ledger, detail"
     )
+    return [Halt(*row) for row in await cursor.fetchall()]
+
+
+async def clear_halts(database: Database) -> int:
+    async with database.connection() as connection:
+        return len(await dismiss_halts(connection))

@@ -56,9 +56,19 @@ class Log:
             if events:
                 await self._insert_new(connection, events, encoded, stream.epoch)
                 await connection.execute(
-                    """insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
+                    """with witness as (insert into ledgerfold.witnesses values (%s) on conflict do nothing)
+                       insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
                        values (%s, %s, %s, %s, %s, %s, %s)""",
-                    [stream.epoch, page.after, page.through, stream.ids, source, uuid4(), page.reply_hash],
+                    [
+                        pack(events[-1].id),
+                        stream.epoch,
+                        page.after,
+                        page.through,
+                        stream.ids,
+                        source,
+                        uuid4(),
+                        page.reply_hash,
+                    ],
                 )
             await notify(connection, page.through)
         stream.committed(page, revision)
@@ -99,6 +109,21 @@ class Log:
             [[0] if contracts is None else list((await self.contracts.numbers(contracts)).values()), pack(through)],
         )
         return next(iter(await stored.from_rows(rows, self.contracts)), None)
+
+    async def witnesses(self) -> list[RawEvent]:
+        """The newest event vouches for all that were confirmed beside it. Pages appended since need their own,
+        because one stream may have logged a page of an old chain while another logged one of the new.
+        """
+        rows = await self.database.rows(
+            f"""select {stored.COLUMNS} from ledgerfold.log
+                where position = any(array(select position from ledgerfold.witnesses))"""
+        )
+        found = [*await stored.from_rows(rows, self.contracts), await self.newest()]
+        return list({event.id: event for event in found if event}.values())
+
+    async def confirm(self, witnesses: Sequence[RawEvent]) -> None:
+        query = "delete from ledgerfold.witnesses where position = any(%s)"
+        await self.database.rows(query, [[pack(event.id) for event in witnesses]])
 
     async def _encode(self, events: Sequence[RawEvent], epoch: int) -> stored.Encoded:
         return await stored.encode(events, await self.contracts.register({event.contract for event in events}), epoch)

@@ -152,8 +152,7 @@ class _Tail:
                 # While a page is being appended the stream is not ours to change. The next round is refused again.
                 return None if previous else await self._refused(after, refusal)
             if page.events:
-                witness = previous.events[-1] if previous and previous.events else await self._log.newest()
-                await self._poller.continuity.check_page(self._pager, witness)
+                await self._poller.continuity.check_page(self._pager, *(previous.events[-1:] if previous else ()))
         self._refusals = 0
         self._backoff.reset()
         return page

@@ -1,5 +1,6 @@
 """Following the chain after a reorg: what it no longer holds is orphaned, and nothing is deleted from the log."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ledgerfold.indexer.continuity import Reorg, check_witness
@@ -7,7 +8,7 @@ from ledgerfold.indexer.coverage import read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pager import Pager
-from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of, ledger_of, pack, unpack
+from ledgerfold.indexer.stellar.position import LAST_LEDGER, ORIGIN, Position, end_of, ledger_of, pack, unpack
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, from_any_node
 from ledgerfold.schema.database import Database, Fenced
 from ledgerfold.schema.signals import notify
@@ -21,23 +22,28 @@ class Recovery(NamedTuple):
 
 
 async def plan_recovery(log: Log, rpc: Rpc) -> Recovery:
-    epoch, cut = (await read_coverage(log.database)).epoch, await _last_common_point(log, Pager(rpc))
+    coverage, pager = await read_coverage(log.database), Pager(rpc)
+    cut = await _last_common_point(log, pager, LAST_LEDGER)
+    # Streams append side by side, so one's events of the old chain may lie below another's of the new.
+    while stray := await _stray_before(log, pager, cut, coverage.watches):
+        cut = await _last_common_point(log, pager, stray.ledger - 1)
     [(orphans, first, last)] = await log.database.rows(
         """with orphans as not materialized (select position from ledgerfold.log where position > %s)
            select (select count(*) from orphans),
                (table orphans order by position limit 1), (table orphans order by position desc limit 1)""",
         [pack(cut)],
     )
-    return Recovery(epoch, cut, orphans, (ledger_of(unpack(first)), ledger_of(unpack(last))) if orphans else None)
+    return Recovery(
+        coverage.epoch, cut, orphans, (ledger_of(unpack(first)), ledger_of(unpack(last))) if orphans else None
+    )
 
 
-async def _last_common_point(log: Log, pager: Pager) -> Position:
+async def _last_common_point(log: Log, pager: Pager, high: int) -> Position:
     """Two histories share a beginning and nothing after it, so halving the ledgers finds where they part.
 
     An event that is older than the node keeps counts as common only if a later one is: it could be from before a reset.
     """
-    common, newest = ORIGIN, await log.newest()
-    low, high = 0, newest.ledger if newest else -1
+    common, low = ORIGIN, 0
     while low <= high:
         middle = (low + high) // 2
         event = await log.newest(end_of(middle))
@@ -47,6 +53,13 @@ async def _last_common_point(log: Log, pager: Pager) -> Position:
         else:
             common, low = event.id if event and verdict else common, middle + 1
     return common
+
+
+async def _stray_before(log: Log, pager: Pager, cut: Position, contracts: Iterable[str]) -> RawEvent | None:
+    for contract in contracts:
+        if (event := await log.newest(cut, [contract])) and await _is_on_node(pager, event) is False:
+            return event
+    return None
 
 
 async def _is_on_node(pager: Pager, event: RawEvent) -> bool | None:
@@ -72,6 +85,7 @@ async def recover(database: Database, recovery: Recovery) -> None:
         if not cursor.rowcount:
             raise Fenced
         cut = {"cut": recovery.cut}
+        await connection.execute("delete from ledgerfold.witnesses")
         await connection.execute("delete from ledgerfold.coverage where after >= %(cut)s or kind = 'gap'", cut)
         await connection.execute("update ledgerfold.coverage set through = %(cut)s where through > %(cut)s", cut)
         # Each contract that reached the cut now stands at it, as does every stream client after its resync.

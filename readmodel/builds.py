@@ -104,7 +104,8 @@ async def create_indexes(database: Database, build: Build) -> None:
 async def retire(connection: Connection, projection: str, state: str) -> list[int]:
     """Waits for those builds' commits in progress, fences later ones, and returns their versions."""
     cursor = await connection.execute(
-        """update ledgerfold.builds set state = 'retired', retired_at = clock_timestamp()
+        """update ledgerfold.builds set state = 'retired',
+               retired_at = case state when 'live' then clock_timestamp() else '-infinity' end  -- it had no readers
            where (projection, state) = (%s, %s) returning version""",
         [projection, state],
     )

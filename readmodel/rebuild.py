@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 import structlog
+from psycopg.errors import InvalidSchemaName, UndefinedTable
 
 from ledgerfold.indexer.log import Log
 from ledgerfold.readmodel import builds, failures
@@ -48,12 +49,13 @@ async def rebuild(
     log: Log, projection: Projection, on_progress: Callable[[Progress], None] = lambda progress: None
 ) -> Progress:
     """The caller holds the rebuild lease."""
-    await builds.drop_retired(log.database)
     while True:
         if live := await builds.live_build(log.database, projection.name):
             refuse_older(projection, live.version)
         build = await builds.create_build(log.database, projection)
-        with suppress(Outdated, Fenced):
+        await builds.drop_retired(log.database)
+        # The last two: it was taken for abandoned and dropped, while this process was frozen.
+        with suppress(Outdated, Fenced, InvalidSchemaName, UndefinedTable):
             async with Projector(log, projection, build) as projector:
                 await projector.catch_up(on_progress)
                 await builds.create_indexes(log.database, build)

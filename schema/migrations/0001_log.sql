@@ -51,6 +51,11 @@ create table ledgerfold.halts (
     cleared_at timestamptz
 );
 
+-- The last event of each page that has not been read from the node again since it was appended.
+create table ledgerfold.witnesses (
+    position bytea primary key
+);
+
 -- A recovery from a reorg starts a new epoch, and orphans what earlier epochs hold after its cut.
 create table ledgerfold.epochs (
     epoch smallint primary key,

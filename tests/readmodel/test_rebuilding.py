@@ -130,14 +130,13 @@ async def test_a_dropped_contract_keeps_its_rows_through_a_reindex(folded):
     assert await folded.rows(Counter, CONTRACT) == [Counter("a", 5)]
 
 
-async def test_retired_and_abandoned_builds_are_dropped_after_a_minute(database, folded):
+async def test_an_abandoned_build_is_dropped_by_the_next_rebuild_and_a_retired_one_after_a_minute(database, folded):
     async def schemas():
         return len(await database.rows("select 1 from pg_namespace where nspname like 'ledgerfold_tally_%'"))
 
     await builds.create_build(database, tally())
     await folded.reindex()
-    await builds.drop_retired(database)
-    assert await schemas() == 3
+    assert await schemas() == 2
     await database.rows("update ledgerfold.builds set retired_at = retired_at - interval '61 seconds'")
     await builds.drop_retired(database)
     assert (await schemas(), await folded.rows(Counter)) == (1, [Counter("a", 5)])

@@ -2,11 +2,13 @@ import pytest
 
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.recovery import plan_recovery, recover
-from ledgerfold.indexer.simulator import Node
+from ledgerfold.indexer.simulator import Node, xdr
+from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.position import ORIGIN
 from ledgerfold.indexer.stellar.rpc import Rpc
+from ledgerfold.indexer.watchlist import Stream
 from ledgerfold.schema.database import Fenced
-from tests.readmodel.tally import Counter, emit
+from tests.readmodel.tally import CONTRACT, Counter, emit
 
 
 def grow(chain, name, ledgers):
@@ -91,3 +93,27 @@ async def test_one_plan_cannot_be_carried_out_twice(chain, database, tallying):
     await recover(database, recovery)
     with pytest.raises(Fenced):
         await recover(database, recovery)
+
+
+async def test_an_old_page_that_one_stream_logs_under_anothers_new_one_is_found_and_orphaned(chain, database, tallying):
+    other, log = xdr.contract(2), Log(database)
+    await tallying.watch({CONTRACT: ["tally"], other: []})
+    grow(chain, "old", 3)
+    await tallying.catch_up()
+
+    async def fetch(contract):
+        stream = Stream(await tallying.coverage(), [contract])
+        async with Rpc(tallying.endpoint) as rpc:
+            return stream, await log.prepare(stream, await Pager(rpc).page([contract], stream.cursor))
+
+    common = chain.latest
+    grow(chain, "stray", 1)
+    stale = await fetch(CONTRACT)
+    chain.fork(after=common)
+    chain.close()
+    emit(chain, "new", contract=other)
+    chain.close()
+    for page in (await fetch(other), stale):
+        await log.append(*page, "test")
+    await recover(database, await halt_and_plan(tallying))
+    assert await folds_to(tallying, [Counter("old", 3)])
