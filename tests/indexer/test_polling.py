@@ -246,7 +246,7 @@ async def test_dropped_database_connections_lose_nothing(chain, indexer):
         await until(indexer.logged_ids)
         await connection.execute(
             """select pg_terminate_backend(pid, 5000) from pg_stat_activity
-               where datname = current_database() and pid <> pg_backend_pid()"""
+               where datname = current_database() and application_name like 'worker %'"""
         )
         ids += emit(chain, A)
 

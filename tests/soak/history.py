@@ -42,8 +42,9 @@ class History:
         self.emitted.append(Emitted(event, self.chain.latest + 1, contract, transfer))
 
     def reset(self):
+        """Never to higher numbers, which would look just like a gap."""
         with self.chain.lock:
-            self.chain.reset(first_ledger=self._rng.choice([900, 1000]))
+            self.chain.reset(first_ledger=self.chain.first_ledger - self._rng.choice([0, 30]))
             self.emitted = []
             self.grow(MOST_LAG + 2)
 
