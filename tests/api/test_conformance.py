@@ -1,0 +1,50 @@
+"""Generated requests, against a server that holds a DAO and a token."""
+
+import asyncio
+import json
+import sys
+
+from ledgerfold.indexer.simulator import xdr
+from ledgerfold.indexer.simulator.dao import DaoActivity
+from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.readmodel.dao import dao
+from ledgerfold.readmodel.token import token
+from tests.api.serving import TOKEN, serving, transfer
+
+DAO = xdr.contract(7)
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+def with_examples(document, examples):
+    """A generated address has no right checksum, so rows are reached only through these."""
+    for methods in document["paths"].values():
+        for operation in methods.values():
+            for parameter in operation["parameters"]:
+                if parameter["name"] in examples and (parameter["required"] or parameter["name"] == "limit"):
+                    parameter["example"] = examples[parameter["name"]]
+    return document
+
+
+async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer, chain, node, database_url, tmp_path):
+    activity = DaoActivity(chain, DAO)
+    for _ in range(40):
+        activity.add_ledger()
+        transfer(chain)
+        chain.close()
+    indexer.projections = [dao, token]
+    await indexer.watch({DAO: ["dao"], TOKEN: ["token"]})
+    await indexer.catch_up()
+    async with serving(database_url, indexer.projections, rpc=Endpoint(node.url)) as api:
+        examples = {"address": activity.accounts[1], "id": 0, "limit": 200}
+        (tmp_path / "api.json").write_text(json.dumps(with_examples(await api.json("/docs/json"), examples)))
+        run = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "schemathesis.cli", "run", "api.json", "--url", str(api.base_url)),
+            *("--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", "4", "--seed", "1"),
+            *("--exclude-path-regex", "/stream$", "--suppress-health-check", "all", "--no-shrink", "--warnings", "off"),
+            cwd=tmp_path,
+            env={"NO_PROXY": "*"},
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        report, _ = await run.communicate()
+    assert (run.returncode, b" passed" in report) == (0, True), report.decode()
