@@ -37,7 +37,7 @@ _ADMIN_SYMBOL = choice(
 
 class DaoEventPage(Struct, rename="camel"):
     events: list[DaoEvent]
-    next_cursor: str | UnsetType
+    next_cursor: str | UnsetType = UNSET
 
 
 class Activity(Struct):

@@ -85,7 +85,7 @@ class Stats(AssetTotals):
     indexer_stale: bool
     reorg_detected: bool
     reorg_halt: ReorgHalt | None
-    contracts: dict[str, ContractStats] | UnsetType
+    contracts: dict[str, ContractStats] | UnsetType = UNSET  # only with several DAOs
     connected_streams: int = 0
     notification_failures: int = 0  # a change signal commits with its change, so it cannot fail alone
     quarantine_escalated_at: None = None  # folding never slows down for a bad event
