@@ -5,9 +5,9 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import tokens
+from tests.bench import dao, tokens
 
-WORKLOADS = {"token": tokens.run}
+WORKLOADS = {"token": tokens.run, "dao": dao.run}
 
 
 class Report:
