@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Strict mode links each source file into a tree that mypy and import-linter can read as `ledgerfold`.
 EDITABLE := --no-build-isolation --config-settings editable_mode=strict --editable
 
-.PHONY: help demo run reindex replay-failed test lint format bench clean FORCE
+.PHONY: help demo run reindex replay-failed test test-all soak lint format bench clean FORCE
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -26,7 +26,13 @@ replay-failed: .venv/.linked ## Fold quarantined events again
 	@exec $(BIN)/ledgerfold replay-failed $(ARGS)
 
 test: .venv/.dev ## Run the tests, on a real PostgreSQL
+	@exec $(BIN)/pytest -m "not services" $(ARGS)
+
+test-all: .venv/.dev ## Run them with those that need PgBouncer too
 	@exec $(BIN)/pytest $(ARGS)
+
+soak: .venv/.dev ## Run the simulation of faults over many seeds
+	@exec $(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ class Filter(Struct, frozen=True):
     address: str | None = None
     tx: str | None = None
     among: tuple[str, ...] | None = None  # symbols; checked on what the other filters find
+    orphaned: bool = False  # those that a reorg cut off, in place of the rest
 
 
 class _Index(NamedTuple):
@@ -53,7 +54,7 @@ _CHECKS = {
 _MENTIONED = (
     "(select true from ledgerfold.mentions m where (m.address, m.position) = (%(address)s, e.position) limit 1)"
 )
-_EVENT_AT = "lateral (select * from ledgerfold.log where position = at order by epoch limit 1) e"
+_EVENT_AT = "lateral (select * from ledgerfold.{} where position = at order by epoch offset 0) e"
 _TX_PREFIX = "substr(tx_hash, 1, 7)"
 _IN_SPAN = "position > %(after)s and position <= %(through)s"
 # The planner cannot see this limit. It then expects to stop early, and so follows the index instead of sorting.
@@ -69,12 +70,17 @@ class Feed:
         self, coverage: Coverage, wanted: Filter, cursor: Position | None, limit: int, *, descending: bool = False
     ) -> list[RawEvent]:
         """The events beyond a cursor, and none past the horizon."""
-        span = Span(ORIGIN, coverage.horizon(wanted.contract))
+        span = await self._orphans_span() if wanted.orphaned else Span(ORIGIN, coverage.horizon(wanted.contract))
         if cursor and descending:
-            span = Span(ORIGIN, ORIGIN if cursor == ORIGIN else min(span.through, just_before(cursor)))
+            span = Span(span.after, ORIGIN if cursor == ORIGIN else min(span.through, just_before(cursor)))
         elif cursor:
-            span = Span(cursor, span.through)
+            span = Span(max(cursor, span.after), span.through)
         return await self.within(span, wanted, limit, descending=descending)
+
+    async def _orphans_span(self) -> Span:
+        cuts = await self._database.rows("select cut, last_orphan from ledgerfold.epochs")
+        after, through = min((cut for cut, _ in cuts), default=None), max((last for _, last in cuts), default=None)
+        return Span(unpack(after), unpack(through)) if after and through else Span(ORIGIN, ORIGIN)
 
     async def within(
         self, span: Span, wanted: Filter, limit: int, *, descending: bool, keep: Callable[[RawEvent], bool] = bool
@@ -83,19 +89,20 @@ class Feed:
         events: list[RawEvent] = []
         while span.after < span.through and len(events) < limit:
             found, window = await self.search(wanted, span, limit, descending=descending)
-            if len(found) == limit:  # the window may hold more
+            if len(found) >= limit:  # the window may hold more
                 window = Span(just_before(found[-1].id), found[-1].id)
             span = Span(span.after, window.after) if descending else Span(window.through, span.through)
             events += filter(keep, found)
-        return events[:limit]
+        # Orphans of several reorgs can share an id, and a cursor could not point between them.
+        return events[:limit] + [event for event in events[limit:] if event.id == events[limit - 1].id]
 
     async def at(self, positions: Sequence[Position]) -> list[RawEvent]:
         """In the order given. One that is not logged, or is orphaned, is left out."""
         if not positions:
             return []
         rows = await self._database.rows(
-            f"""select {stored.COLUMNS} from unnest(%b::bytea[]) with ordinality wanted (at, number), {_EVENT_AT}
-                order by number""",
+            f"""select {stored.COLUMNS} from unnest(%b::bytea[]) with ordinality wanted (at, number),
+                {_EVENT_AT.format("log")} order by number""",
             [list(map(pack, positions))],
             binary=True,
         )
@@ -109,7 +116,8 @@ class Feed:
         if values is None:
             return [], span
         driver, window = await self._sparsest(values, span, descending)
-        query = _query(driver, [name for name in _CHECKS if name in values], "desc" if descending else "asc")
+        filters, view = [name for name in _CHECKS if name in values], "orphans" if wanted.orphaned else "log"
+        query = _query(view, driver, filters, "desc" if descending else "asc")
         rows = await self._database.rows(query, values | _bounds(window) | {"limit": limit}, binary=True)
         return await stored.from_rows(rows, self._contracts), window
 
@@ -163,22 +171,22 @@ def _entries(name: str, direction: str, columns: str = "", table: str | None = N
                order by lead {direction}, at {direction} {_UNTIL_ENOUGH}"""
 
 
-def _query(driver: str | None, filters: list[str], direction: str) -> str:
+def _query(view: str, driver: str | None, filters: list[str], direction: str) -> str:
     order = f"lead {direction}, at {direction}"
     checks = [_CHECKS[name] for name in filters]
     if "address" in filters and driver != "address":
         checks.append(_MENTIONED)
     if driver == "address":
         source = f"""(select distinct on (lead, at) * from ({_entries(driver, direction)}) i order by {order}) m,
-                     {_EVENT_AT}"""
+                     {_EVENT_AT.format(view)}"""
     elif driver in _INDEXES:
-        source = f"({_entries(driver, direction, ', *', 'log')}) e"
+        source = f"({_entries(driver, direction, ', *', view)}) e"
     else:
         order = f"position {direction}"
         found = f"{_IN_SPAN} order by {order} {_UNTIL_ENOUGH}"
         if driver == "tx":
             found = f"{_TX_PREFIX} = any(array[substr(%(tx)s, 1, 7)]) order by {_TX_PREFIX} {_UNTIL_ENOUGH}"
             checks.append(_IN_SPAN)
-        source = f"(select * from ledgerfold.log where {found}) e"
+        source = f"(select * from ledgerfold.{view} where {found}) e"
     return f"""select {stored.COLUMNS} from {source} where {" and ".join(checks) or "true"}
-               order by {order} limit %(limit)s"""
+               order by {order} fetch first (%(limit)s) rows {"with ties" if view == "orphans" else "only"}"""

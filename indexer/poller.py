@@ -73,6 +73,9 @@ class Poller:
         except RpcError as error:
             logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
             return await asyncio.sleep(self.settings.interval)
+        if recovery.imported:
+            logger.error("Recovery would orphan imported events, so it is left to an operator", action="reorg")
+            return await self._until_plan_changes(halted)
         await recover(self.log.database, recovery)
         logger.warning("Recovered from a reorg", action="recovered", cut=recovery.cut, orphans=recovery.orphans)
         return None

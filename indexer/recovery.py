@@ -10,6 +10,7 @@ from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.position import LAST_LEDGER, ORIGIN, Position, end_of, ledger_of, pack, unpack
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, from_any_node
+from ledgerfold.indexer.stored import TYPES
 from ledgerfold.schema.database import Database, Fenced
 from ledgerfold.schema.signals import notify
 
@@ -18,6 +19,7 @@ class Recovery(NamedTuple):
     epoch: int  # the one that it ends
     cut: Position  # the last event that the log and the node have in common, or ORIGIN
     orphans: int
+    imported: int  # of the orphans
     ledgers: tuple[int, int] | None  # of the first orphan and the last
 
 
@@ -27,14 +29,15 @@ async def plan_recovery(log: Log, rpc: Rpc) -> Recovery:
     # Streams append side by side, so one's events of the old chain may lie below another's of the new.
     while stray := await _stray_before(log, pager, cut, coverage.watches):
         cut = await _last_common_point(log, pager, stray.ledger - 1)
-    [(orphans, first, last)] = await log.database.rows(
-        """with orphans as not materialized (select position from ledgerfold.log where position > %s)
-           select (select count(*) from orphans),
-               (table orphans order by position limit 1), (table orphans order by position desc limit 1)""",
-        [pack(cut)],
+    [(orphans, imported, first, last)] = await log.database.rows(
+        """with orphans as not materialized (select position, type from ledgerfold.log where position > %s)
+           select (select count(*) from orphans), (select count(*) from orphans where type = %s),
+               (select position from orphans order by position limit 1),
+               (select position from orphans order by position desc limit 1)""",
+        [pack(cut), TYPES["imported"]],
     )
     return Recovery(
-        coverage.epoch, cut, orphans, (ledger_of(unpack(first)), ledger_of(unpack(last))) if orphans else None
+        coverage.epoch, cut, orphans, imported, (ledger_of(unpack(first)), ledger_of(unpack(last))) if orphans else None
     )
 
 
@@ -79,8 +82,11 @@ async def recover(database: Database, recovery: Recovery) -> None:
         await connection.execute("update ledgerfold.watches set revision = default, latest_ledger = null, error = null")
         cursor = await connection.execute(
             """with lifted as (update ledgerfold.halts set cleared_at = now() where cleared_at is null returning 1)
-               insert into ledgerfold.epochs select %s, %s where exists (table lifted) on conflict do nothing""",
-            [recovery.epoch + 1, pack(recovery.cut)],
+               insert into ledgerfold.epochs
+               select %(epoch)s, %(cut)s,
+                   greatest(%(cut)s, (select position from ledgerfold.log order by position desc limit 1))
+               where exists (table lifted) on conflict do nothing""",
+            {"epoch": recovery.epoch + 1, "cut": pack(recovery.cut)},
         )
         if not cursor.rowcount:
             raise Fenced

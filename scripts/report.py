@@ -90,7 +90,7 @@ def _problems(status: Status) -> Iterator[tuple[str, str]]:
     if reorg := status.reorg:
         yield (
             f"Indexing halted at ledger {reorg.ledger}, because the node's chain is not the one logged. {reorg.detail}",
-            "After a reset, use a new database. If the node was wrong, fix that, then: ledgerfold reorg clear",
+            "To follow the new chain: ledgerfold reorg recover. If the node was wrong: ledgerfold reorg clear",
         )
     for contract in status.polled:
         for gap in contract.open_gaps:

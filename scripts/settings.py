@@ -52,6 +52,7 @@ class Settings:
     start_lookback_ledgers: int | None = setting(whole(0, LAST_LEDGER))
     poll_interval_ms: int = setting(whole(1, _HOUR_MS), 1000)
     poll_max_backoff_ms: int = setting(whole(1, _HOUR_MS), 60_000)
+    reorg_policy: str = setting(one_of({"halt": "halt", "recover": "recover"}), "halt")
     events_page_limit: int = setting(whole(1, 10_000), 10_000)
 
     database_url: str | None = setting(forms.CONNINFO)

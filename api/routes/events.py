@@ -8,6 +8,7 @@ import psycopg
 from litestar import Response, get
 from litestar.types import ASGIApp
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ledgerfold.api import parameters
 from ledgerfold.api.asgi import header
@@ -36,6 +37,10 @@ def _frame_id(text: str) -> tuple[Position, int | None]:
 _STREAM_CURSOR = Parameter("cursor", "an event id, or the id of a frame", _frame_id, text_schema(_FRAME_ID))
 _LAST_EVENT_ID = Parameter("Last-Event-ID", "the id of a frame", _frame_id, text_schema(_FRAME_ID), place="header")
 
+_ORPHANED = Parameter(
+    "orphaned", "true or false", parameters.matching("true|false"), {"type": "boolean", "default": False}
+)
+
 
 class EventPage(Struct, rename="camel"):
     items: list[Event]
@@ -49,7 +54,7 @@ def _filter(query: Query) -> Filter:
 @get("/api/v1/events")
 async def events(request: HttpRequest) -> Response[bytes]:
     backend, query = backend_of(request), query_of(request.scope)
-    wanted, cursor = _filter(query), EVENT_CURSOR.read(query)
+    wanted, cursor = replace(_filter(query), orphaned=_ORPHANED.read(query) == "true"), EVENT_CURSOR.read(query)
     limit, descending = LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
     state = await backend.states.fresh()
     async with asyncio.timeout(backend.settings.statement_timeout or None):  # a page may take many statements
@@ -100,7 +105,9 @@ async def _frames(backend: Backend, wanted: Filter, position: Position, rewrites
 
 HANDLERS = [events, stream]
 OPERATIONS = [
-    Operation("/api/v1/events", "Logged events, oldest first", EventPage, (*_FILTERS, ORDER, EVENT_CURSOR, LIMIT)),
+    Operation(
+        "/api/v1/events", "Logged events, oldest first", EventPage, (*_FILTERS, _ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
+    ),
     Operation(
         "/api/v1/events/stream",
         "The same events as they are logged, one in the data of each frame",

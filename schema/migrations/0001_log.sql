@@ -59,7 +59,9 @@ create table ledgerfold.witnesses (
 -- A recovery from a reorg starts a new epoch, and orphans what earlier epochs hold after its cut.
 create table ledgerfold.epochs (
     epoch smallint primary key,
-    cut bytea not null
+    cut bytea not null,
+    last_orphan bytea not null,
+    began_at timestamptz not null default now()
 );
 
 -- The reply behind each append.
@@ -104,6 +106,10 @@ create index mentions_by_address on ledgerfold.mentions (address, position);
 create view ledgerfold.log as
 select * from ledgerfold.events e
 where not exists (select from ledgerfold.epochs later where later.epoch > e.epoch and later.cut < e.position);
+
+create view ledgerfold.orphans as
+select * from ledgerfold.events e
+where exists (select from ledgerfold.epochs later where later.epoch > e.epoch and later.cut < e.position);
 
 create function ledgerfold.refuse_change() returns trigger language plpgsql as $$
 begin

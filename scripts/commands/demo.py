@@ -7,13 +7,16 @@ from ledgerfold.scripts.commands.common import configured
 
 _TOUR = """
 Ledgerfold demo. All of this data is simulated: it comes from no Stellar network.
-Four tokens trade on a chain that closes a ledger every second.
+Four tokens trade and a DAO lends, on a chain that closes a ledger every second.
 
   API docs    {url}/docs
   Status      {url}/api/v1/status
   Events      {url}/api/v1/events?order=desc&limit=10
   Live        curl -N {url}/api/v1/events/stream
   Read model  {url}/api/v1/models/token/accounts?contract={token}
+  DAO totals  {url}/api/stats
+  DAO loans   {url}/api/loans
+  DAO live    curl -N {url}/api/stream
 
 Ctrl-C stops it and deletes its database.
 """
@@ -34,13 +37,14 @@ def demo() -> None:
 
         with postgres(settings, temporary_postgres()) as conninfo, Tree() as tree:
             chain, api = start_chain(tree), start_api(tree, settings, conninfo)
-            rpc, tokens = chain.hear()
+            rpc, contracts = chain.hear()
             simulated = replace(settings, soroban_rpc_url=rpc, poll_interval_ms=250)
-            start_worker(tree, simulated, conninfo, {contract: ["token"] for contract in tokens.values()})
+            wanted = {contract: ["dao" if name == "DAO" else "token"] for name, contract in contracts.items()}
+            start_worker(tree, simulated, conninfo, wanted)
             url = api.hear().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
             tree.wait_for(lambda: _has_folded(conninfo) and _answers(f"{url}/ready"))
             erase_bars()
-            click.echo(_TOUR.format(url=url, token=tokens["USDX"]))
+            click.echo(_TOUR.format(url=url, token=contracts["USDX"]))
             tree.wait()
 
 
@@ -49,7 +53,7 @@ def _has_folded(conninfo: str) -> bool:
     import psycopg
 
     with psycopg.connect(conninfo) as connection, suppress(psycopg.errors.UndefinedTable):
-        return connection.execute("select from ledgerfold.checkpoints").rowcount > 0
+        return connection.execute("select distinct build from ledgerfold.checkpoints").rowcount == 2  # token and dao
     return False
 
 

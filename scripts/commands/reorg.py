@@ -9,6 +9,19 @@ def reorg() -> None:
 
 
 @reorg.command()
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def recover(yes: bool) -> None:
+    """Follow the RPC's chain from the last event that it shares with the log.
+
+    Later events are marked as orphaned, and stay readable. The read models are rebuilt, and workers resume.
+    """
+    with configured() as settings:
+        from ledgerfold.scripts.recovering import recover_from_reorg
+
+        recover_from_reorg(settings, ask=not yes)
+
+
+@reorg.command()
 def clear() -> None:
     """Dismiss a halt that was a false alarm.
 

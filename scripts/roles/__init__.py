@@ -37,7 +37,7 @@ def start_api(tree: Tree, settings: Settings, conninfo: str, rpc: Endpoint | Non
 
 
 def start_chain(tree: Tree) -> Announcement[tuple[str, dict[str, str]]]:
-    """It announces the simulated RPC's URL, and the contract of each token."""
+    """It announces the simulated RPC's URL, and the contracts of the tokens and the DAO, by name."""
     serving = Announcement[tuple[str, dict[str, str]]](tree)
 
     def play() -> None:

@@ -3,23 +3,29 @@
 import time
 from collections.abc import Callable
 
-from ledgerfold.indexer.simulator import Chain, Simulator, TokenActivity
+from ledgerfold.indexer.simulator import Chain, Simulator, TokenActivity, xdr
+from ledgerfold.indexer.simulator.dao import DaoActivity
 
 PASSPHRASE = "Ledgerfold demo ; simulated data"
 _HISTORY_LEDGERS, _HISTORY_PACE_SECONDS = 720, 5  # an hour
 
 
 def play_chain(announce: Callable[[tuple[str, dict[str, str]]], None]) -> None:
-    """Announces the RPC's URL and each token's contract, and then closes a ledger every second."""
+    """Announces the RPC's URL and the contracts by name, and then closes a ledger every second."""
     began = int(time.time()) - _HISTORY_LEDGERS * _HISTORY_PACE_SECONDS
     chain = Chain(passphrase=PASSPHRASE, started_at=began)
-    activity = TokenActivity(chain)
+    trade = TokenActivity(chain)
+    contracts = {token.code: token.contract for token in trade.tokens} | {"DAO": xdr.contract(0)}
+    lending = DaoActivity(chain, contracts["DAO"], tokens=[contracts["USDX"], contracts["EURX"]])
     for _ in range(_HISTORY_LEDGERS):
-        activity.add_ledger()
+        trade.add_ledger()
+        lending.add_ledger()
         chain.close()
     with Simulator(chain) as simulator:
-        announce((simulator.url, {token.code: token.contract for token in activity.tokens}))
+        announce((simulator.url, contracts))
         while True:
             time.sleep(1)
-            activity.add_ledger()
-            chain.close(at=int(time.time()))
+            now = int(time.time())
+            trade.add_ledger()
+            lending.add_ledger(at=now)
+            chain.close(at=now)

@@ -23,6 +23,7 @@ def play_worker(
         interval=settings.poll_interval_ms / 1000,
         max_backoff=settings.poll_max_backoff_ms / 1000,
         passphrase=settings.network_passphrase,
+        recover=settings.reorg_policy == "recover",
     )
 
     async def work() -> None:

@@ -1,5 +1,6 @@
 import pytest
 
+from ledgerfold.indexer.feed import Feed, Filter
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.recovery import plan_recovery, recover
 from ledgerfold.indexer.simulator import Node, xdr
@@ -117,3 +118,14 @@ async def test_an_old_page_that_one_stream_logs_under_anothers_new_one_is_found_
         await log.append(*page, "test")
     await recover(database, await halt_and_plan(tallying))
     assert await folds_to(tallying, [Counter("old", 3)])
+
+
+async def test_orphans_of_several_reorgs_that_share_an_id_stay_on_one_page(chain, database, tallying):
+    tallying.configure(recover=True)
+    for name in ("first", "second", "third"):
+        chain.reset(first_ledger=1000)
+        ids = grow(chain, name, 2)
+        await folds_to(tallying, [Counter(name, 2)])
+    feed, coverage = Feed(database), await tallying.coverage()
+    pages = [await feed.page(coverage, Filter(orphaned=True), cursor, 1) for cursor in (None, *ids)]
+    assert [[event.id for event in page] for page in pages] == [[ids[0]] * 2, [ids[1]] * 2, []]
