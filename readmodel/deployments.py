@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
+from ledgerfold.schema.database import Database
 
 
 class Basis(Struct, frozen=True):
@@ -26,6 +27,12 @@ class Checkpoint(Struct, frozen=True):
 def deployments(coverage: Coverage, projection: str) -> list[Watch]:
     """Under `all`, each contract that is not named itself has rows of its own, and they share one checkpoint."""
     return [watch for watch in coverage.watches.values() if projection in watch.projections]
+
+
+async def is_bound(database: Database, projection: str) -> bool:
+    return bool(
+        await database.rows("select 1 from ledgerfold.watches where %s = any(projections) limit 1", [projection])
+    )
 
 
 def basis_of(coverage: Coverage, watch: Watch, projection: str) -> Basis:

@@ -16,6 +16,7 @@ from ledgerfold.indexer.poller import Poller, PollSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.readmodel import builds, failures
+from ledgerfold.readmodel.deployments import is_bound
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Outdated, Projector
 from ledgerfold.readmodel.rebuild import Superseded, rebuild, rebuild_lease, refuse_older, reindex
@@ -45,27 +46,13 @@ async def run_worker(
     """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
     log = log or Log(database)
     await _persistently(partial(_migrate, database))
-    await first_of(keep_watch(database), _work(log, endpoint, wanted, projections, settings, fold_settings))
-
-
-async def _work(
-    log: Log,
-    endpoint: Endpoint,
-    wanted: Mapping[str, Sequence[str]],
-    projections: Sequence[Projection],
-    settings: PollSettings,
-    fold_settings: Mapping[str, Mapping[str, str]] | None,
-) -> None:
-    database = log.database
-    bound = await _persistently(partial(_prepare, database, wanted, fold_settings))
+    # Recording the list could wait for ever behind a frozen worker, so the watch is kept from the start.
+    await first_of(keep_watch(database), _persistently(partial(_record, database, wanted, fold_settings)))
     async with Rpc(endpoint) as rpc, Signals(database) as signals:
-        jobs: dict[str, Callable[[], Awaitable[None]]] = {"poller": Poller(log, rpc, settings).run}
-        for each in projections:
-            if each.name in bound:
-                # By version, so that an older worker keeps the live build moving while a newer one rebuilds.
-                jobs[f"projection:{each.name}:{each.version}"] = partial(_keep_folded, log, signals, each)
         await first_of(
-            *(Lease(database, job).run(partial(_persistently, work)) for job, work in jobs.items()),
+            keep_watch(database),
+            _leased(database, "poller", Poller(log, rpc, settings).run),
+            *(_fold_once_bound(log, signals, each) for each in projections),
             _persistently(partial(_sweep, database)),
         )
 
@@ -75,10 +62,9 @@ async def _migrate(database: Database) -> None:
         await migrate(connection)
 
 
-async def _prepare(
+async def _record(
     database: Database, wanted: Mapping[str, Sequence[str]], fold_settings: Mapping[str, Mapping[str, str]] | None
-) -> set[str]:
-    """Returns the names of the projections that have something to fold."""
+) -> None:
     if wanted:
         await watchlist.record(database, wanted, fold_settings)
     watches = (await read_coverage(database)).watches.values()
@@ -86,7 +72,6 @@ async def _prepare(
         raise LedgerfoldError(
             "There is nothing to index. Name a contract, as in --watch C…=token, or give --watch all."
         )
-    return {name for watch in watches for name in watch.projections}
 
 
 async def _persistently(work: Callable[[], Awaitable[T]]) -> T:
@@ -97,6 +82,22 @@ async def _persistently(work: Callable[[], Awaitable[T]]) -> T:
         except psycopg.OperationalError as error:
             logger.warning("The database failed; retrying", action="database_failed", reason=reason_of(error))
             await backoff.wait()
+
+
+async def _leased(database: Database, job: str, work: Callable[[], Awaitable[None]]) -> None:
+    await Lease(database, job).run(partial(_persistently, work))
+
+
+async def _fold_once_bound(log: Log, signals: Signals, projection: Projection) -> None:
+    """Another worker may bind a contract to it later, and then this one must be able to stand in."""
+    while True:
+        committed = signals.upcoming()
+        if await _persistently(partial(is_bound, log.database, projection.name)):
+            break
+        await committed.wait()
+    # By version, so that an older worker keeps the live build moving while a newer one rebuilds.
+    job = f"projection:{projection.name}:{projection.version}"
+    await _leased(log.database, job, partial(_keep_folded, log, signals, projection))
 
 
 async def _keep_folded(log: Log, signals: Signals, projection: Projection) -> None:
