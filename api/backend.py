@@ -15,7 +15,6 @@ from ledgerfold.api.caching import Cache
 from ledgerfold.api.chunks import Chunks
 from ledgerfold.api.dao.users.sign_in import SignIn
 from ledgerfold.api.dependencies import DependencyCheck
-from ledgerfold.api.metrics import read_rebuilds
 from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.api.streams import Streams
@@ -25,6 +24,7 @@ from ledgerfold.readmodel.state import SharedReading, States
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.backoff import Backoff
+from ledgerfold.schema.counters import read_counters
 from ledgerfold.schema.database import Connection, Database, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.migrate import migrate
@@ -74,7 +74,7 @@ class Backend:
         self.streams = Streams(settings)
         self.states = States(self.database, on_revision=self.streams.wake)
         self.status = SharedReading(lambda: read_status(self.database))
-        self.rebuilds = SharedReading(lambda: read_rebuilds(self.database))
+        self.counters = SharedReading(lambda: read_counters(self.database))
         self.boards = Boards(self.database, self.states, self.streams.wake)
         self.dependencies = DependencyCheck(self.database, settings)
         self.sign_in = SignIn(self.database, settings)

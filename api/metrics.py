@@ -1,42 +1,38 @@
 """The status as Prometheus metrics. Only the counts of streams differ from one process to another."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from ledgerfold.api.streams import Streams
 from ledgerfold.readmodel.status import Status
-from ledgerfold.schema.database import Database
-
-
-class Rebuilds(NamedTuple):
-    begun: int
-    replayed: int  # quarantined events that one has folded
-
-
-async def read_rebuilds(database: Database) -> Rebuilds:
-    [counts] = await database.rows(
-        """select (select coalesce(max(id), 0) from ledgerfold.builds),
-                  (select count(*) from ledgerfold.failures where resolution = 'replayed')"""
-    )
-    return Rebuilds(*counts)
+from ledgerfold.schema.counters import BUCKETS, SUM, Counters
 
 
 class Reading(Collector):
-    def __init__(self, streams: Streams, stored: tuple[Status, Rebuilds] | None) -> None:
+    def __init__(self, streams: Streams, stored: tuple[Status, Counters] | None) -> None:
         self._streams, self._stored = streams, stored
 
     def collect(self) -> Iterator[Metric]:
         yield _gauge("database_up", "Whether the status could be read", self._stored is not None)
         yield from _of_streams(self._streams)
         if self._stored:
-            status, rebuilds = self._stored
+            status, counters = self._stored
             yield from _of_log(status)
             yield from _of_projections(status)
-            yield CounterMetricFamily("ourdao_reindex_runs", "Builds begun, of any projection", rebuilds.begun)
-            yield _counters("ourdao_replay_outcomes", "Events replayed", "outcome", {"replayed": rebuilds.replayed})
+            yield from _of_counters(counters)
+
+
+def _of_counters(counters: Counters) -> Iterator[Metric]:
+    retries, seconds = counters["rate_limit_retries"], counters["rebuild_seconds"]
+    outcomes = {"replayed": 0, "still_failing": 0, "already_resolved": 0, **counters["replay_outcomes"]}
+    buckets = [(floatToGoString(bound), seconds.get(str(bound), 0)) for bound in BUCKETS]
+    yield _counters("ourdao_rpc_rate_limit_retries", "Polls retried after HTTP 429", "operation", retries)
+    yield _counters("ourdao_replay_outcomes", "Quarantined events that were tried again", "outcome", outcomes)
+    yield CounterMetricFamily("ourdao_reindex_runs", "Rebuilds finished, of any projection", buckets[-1][1])
+    yield HistogramMetricFamily("ourdao_reindex_duration_seconds", "Time a rebuild took", buckets, seconds.get(SUM, 0))
 
 
 def _of_streams(streams: Streams) -> Iterator[Metric]:
@@ -83,7 +79,7 @@ def _of_projections(status: Status) -> Iterator[Metric]:
     yield _gauges("failed_checks", "Times that the fold and the contract disagreed", [*label, "check"], checks)
 
 
-def _counters(name: str, meaning: str, label: str, counts: Mapping[str, int]) -> Metric:
+def _counters(name: str, meaning: str, label: str, counts: Mapping[str, float]) -> Metric:
     family = CounterMetricFamily(name, meaning, labels=[label])
     for value, count in counts.items():
         family.add_metric([value], count)

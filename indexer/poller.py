@@ -16,9 +16,10 @@ from ledgerfold.indexer.recovery import plan_recovery, recover
 from ledgerfold.indexer.stellar.pager import MAX_LIMIT, Pager
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import Position, end_of, last_whole_ledger, ledger_of
-from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError
+from ledgerfold.indexer.stellar.rpc import OutOfRange, RateLimited, Rpc, RpcError
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.indexer.watchlist import Stream
+from ledgerfold.schema import counters
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Fenced
 from ledgerfold.schema.tasks import background, first_of
@@ -117,6 +118,8 @@ class _Tail:
                 logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
                 with suppress(psycopg.OperationalError):
                     await watchlist.note_error(self._log.database, self._stream.ids, str(error))
+                    if isinstance(error, RateLimited):
+                        await counters.add(self._log.database, "rate_limit_retries", {error.method: 1})
                 await self._backoff.wait(at_least=error.retry_after)
 
     async def _catch_up(self) -> None:

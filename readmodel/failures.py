@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from ledgerfold.schema import counters
 from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.signals import notify
 
@@ -22,15 +23,19 @@ async def record(connection: Connection, build: int, event_ids: list[str] | None
 
 
 async def reconcile(connection: Connection, projection: str, build: int) -> None:
-    """At a swap: opens what the new build could not fold, and closes what it could."""
-    await record(connection, build)
-    await connection.execute(
+    """At a swap: closes what the new build could fold, and opens what it could not."""
+    closed = await connection.execute(
         """update ledgerfold.failures f set resolved_at = now(), resolution = 'replayed'
            where projection = %s and resolved_at is null and not exists (
                select from ledgerfold.quarantine q
                where (q.build, q.event_id, q.tx_hash) = (%s, f.event_id, f.tx_hash))""",
         [projection, build],
     )
+    left = await connection.execute(
+        "select from ledgerfold.failures where projection = %s and resolved_at is null", [projection]
+    )
+    await record(connection, build)
+    await counters.add(connection, "replay_outcomes", {"replayed": closed.rowcount, "still_failing": left.rowcount})
 
 
 async def ask_for_replay(connection: Connection, projection: str) -> None:

@@ -1,5 +1,6 @@
 """Fills a new build beside the live one, and swaps it in."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.readmodel import builds, failures
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Outdated, Progress, Projector
+from ledgerfold.schema import counters
 from ledgerfold.schema.database import Fenced
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import Lease
@@ -49,6 +51,7 @@ async def rebuild(
     log: Log, projection: Projection, on_progress: Callable[[Progress], None] = lambda progress: None
 ) -> Progress:
     """The caller holds the rebuild lease."""
+    began = time.monotonic()
     while True:
         if live := await builds.live_build(log.database, projection.name):
             refuse_older(projection, live.version)
@@ -60,15 +63,15 @@ async def rebuild(
                 await projector.catch_up(on_progress)
                 await builds.create_indexes(log.database, build)
                 await projector.catch_up(on_progress)
-                progress = await _swap(log, projection, build, projector)
+                progress = await _swap(log, projection, build, projector, began)
             logger.info("Rebuilt", action="rebuilt", projection=projection.name, events=progress.events)
             return progress
 
 
-async def _swap(log: Log, projection: Projection, build: builds.Build, projector: Projector) -> Progress:
+async def _swap(log: Log, projection: Projection, build: builds.Build, projector: Projector, began: float) -> Progress:
     """Holds the old build still while the new one passes it, so that no reader ever sees time go back."""
     async with log.database.transaction() as connection:
-        for version in await builds.retire(connection, projection.name, "live"):
+        for version in (replaced := await builds.retire(connection, projection.name, "live")):
             refuse_older(projection, version)
         progress = await projector.catch_up()
         cursor = await connection.execute(
@@ -77,5 +80,7 @@ async def _swap(log: Log, projection: Projection, build: builds.Build, projector
         if not cursor.rowcount:
             raise Fenced
         await failures.reconcile(connection, projection.name, build.id)
+        if replaced:
+            await counters.observe(connection, "rebuild_seconds", time.monotonic() - began)
         await notify(connection)
     return progress

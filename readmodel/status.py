@@ -1,6 +1,7 @@
 """Where every contract and projection stands. It is read from the database alone, so any process tells the same."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -97,6 +98,12 @@ class Status(Struct, frozen=True, rename="camel"):
     @property
     def polled(self) -> list[ContractStatus]:
         return [each for each in self.contracts if not each.dropped]
+
+    def indexed_ledger(self, contracts: Sequence[ContractStatus]) -> int | None:
+        """The last that is scanned whole for all of these, and folded whole by each of their projections."""
+        scanned = {each.contract_id: each.to_ledger for each in contracts}
+        folded = [d.to_ledger for each in self.projections for d in each.deployments if d.contract_id in scanned]
+        return _least([*scanned.values(), *folded])
 
 
 class _Findings(NamedTuple):
@@ -232,4 +239,9 @@ def _folded_ledger(coverage: Coverage, projections: list[ProjectionStatus]) -> i
     ledgers = [each.to_ledger for projection in projections for each in projection.deployments if not each.dropped]
     if not ledgers:
         return None if (horizon := coverage.horizon()) == ORIGIN else last_whole_ledger(horizon)
-    return None if None in ledgers else min(ledger for ledger in ledgers if ledger is not None)
+    return _least(ledgers)
+
+
+def _least(ledgers: Sequence[int | None]) -> int | None:
+    """Unknown while any of them is."""
+    return None if None in ledgers else min((each for each in ledgers if each is not None), default=None)

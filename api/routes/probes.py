@@ -8,12 +8,13 @@ from typing import Literal, TypeVar
 import psycopg
 from litestar import Response, get
 from msgspec import Struct
+from msgspec.structs import asdict
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.forms import timestamp
 from ledgerfold.api.dao.users.sign_in import AuthCounters
 from ledgerfold.api.dependencies import Dependencies
+from ledgerfold.api.lag import Halt, Lag, halt_of, lag_of
 from ledgerfold.api.metrics import Reading
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.settings import ApiSettings
@@ -38,14 +39,7 @@ class Version(Struct, rename="camel"):
     build_date: str
 
 
-class Halt(Struct, rename="camel"):
-    detected_at: str
-    contract_id: str | None
-    last_ledger: int
-    detail: str
-
-
-class Readiness(Struct, rename="camel", omit_defaults=True, kw_only=True):
+class Readiness(Lag, omit_defaults=True, kw_only=True):
     status: Literal["ready", "not ready"]
     ready: bool
     indexer: Literal["ok", "cold_start"] | None = None
@@ -53,13 +47,7 @@ class Readiness(Struct, rename="camel", omit_defaults=True, kw_only=True):
     detail: str | None = None
     reorg: Halt | None = None
     stale_after_ms: int | None = None
-    indexer_stale: bool
     worker_alive: bool | None
-    last_indexed_ledger: int | None
-    observed_tip_ledger: int | None
-    ledgers_behind: int | None
-    estimated_lag_seconds: int | None
-    seconds_since_update: int | None
 
 
 @get("/health")
@@ -95,7 +83,7 @@ async def ready(request: HttpRequest) -> Response[bytes]:
 @get("/metrics")
 async def metrics(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
-    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.rebuilds()))
+    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.counters()))
     body = generate_latest(Reading(backend.streams, None if isinstance(found, str) else found))
     return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4.removesuffix("; charset=utf-8"))
 
@@ -111,33 +99,21 @@ async def _or_reason(backend: Backend, reading: Awaitable[T]) -> T | str:
 
 
 def _readiness(found: Status | str, settings: ApiSettings) -> Readiness:
-    """Each figure is that of the contract which is worst off."""
     status = None if isinstance(found, str) else found
-    begun = [each for each in (status.polled if status else []) if each.to_ledger is not None]
-    tip, folded = (status.latest_ledger, status.folded_ledger) if status else (None, None)
-    last = min(folded, *(each.to_ledger or 0 for each in begun)) if begun and folded is not None else None
-    behind = None if tip is None or last is None else max(0, tip - last)
-    idle = max((each.seconds_since_poll for each in begun if each.seconds_since_poll is not None), default=None)
-    stale = idle is not None and idle > settings.stale_after
+    polled = status.polled if status else []
+    lag, begun = lag_of(status, polled, settings), [each.contract_id for each in polled if each.to_ledger is not None]
     reason, detail = (found, None) if isinstance(found, str) else _trouble(found)
-    reason = reason or ("indexer_stale" if stale else None)
-    reorg = status.reorg if status else None
-    first = next((each.contract_id for each in begun), None)  # a halt stops them all
+    reason = reason or ("indexer_stale" if lag.indexer_stale else None)
     return Readiness(
         status="not ready" if reason else "ready",
         ready=not reason,
         indexer=None if reason else "ok" if begun else "cold_start",
         reason=reason,
         detail=detail,
-        reorg=Halt(timestamp(reorg.detected_at), first, reorg.ledger, reorg.detail) if reorg else None,
-        stale_after_ms=round(settings.stale_after * 1000) if stale else None,
-        indexer_stale=stale,
+        reorg=halt_of(status, next(iter(begun), None)) if status else None,
+        stale_after_ms=round(settings.stale_after * 1000) if lag.indexer_stale else None,
         worker_alive=status.worker_alive if status else None,
-        last_indexed_ledger=last,
-        observed_tip_ledger=tip,
-        ledgers_behind=behind,
-        estimated_lag_seconds=None if behind is None else round(behind * settings.ledger_close_time),
-        seconds_since_update=idle,
+        **asdict(lag),
     )
 
 

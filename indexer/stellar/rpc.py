@@ -43,6 +43,14 @@ class TooMuch(RpcError):
     """The node ran out of time, or its reply was too large: ask for less."""
 
 
+class RateLimited(RpcError):
+    """The provider answered HTTP 429."""
+
+    def __init__(self, message: str, method: str, retry_after: float) -> None:
+        super().__init__(message, retry_after=retry_after)
+        self.method = method
+
+
 class OutOfRange(RpcError):
     """The ledger is not on this node. Only the two numbers say whether it is lost or yet to come."""
 
@@ -177,6 +185,8 @@ class Rpc:
         status, retry_after = response.status, _retry_after(response)
         self._resume_at = max(self._resume_at, time.monotonic() + retry_after)
         message = f"{self.endpoint} answered {method} with HTTP {status}. {_ADVICE.get(status, '')}".rstrip()
+        if status == 429:
+            return RateLimited(message, method, retry_after)
         return (TooMuch if status in (408, 413, 504) else RpcError)(message, retry_after=retry_after)
 
     async def _body(self, response: aiohttp.ClientResponse) -> bytes:

@@ -149,7 +149,7 @@ async def test_a_rebuild_signals_every_channel_and_says_when_it_replayed_an_even
         assert await listener.notices(6) == [(each, "replay") for each in ALL_CHANGED]
     metrics = (await api.get("/metrics")).text
     assert 'ourdao_replay_outcomes_total{outcome="replayed"} 1.0' in metrics
-    assert "ourdao_reindex_runs_total 3.0" in metrics
+    assert "ourdao_reindex_runs_total 2.0" in metrics
 
 
 async def test_missed_is_false_only_when_that_is_certain(api, commit, indexer, chain):

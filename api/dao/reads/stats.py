@@ -12,10 +12,10 @@ from msgspec.structs import asdict, replace
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import timestamp
 from ledgerfold.api.dao.reads.paging import operation
-from ledgerfold.api.dao.reads.rows import Amount, Time
+from ledgerfold.api.dao.reads.rows import Amount
 from ledgerfold.api.dao.scope import CONTRACT, reader_of
+from ledgerfold.api.lag import Halt, halt_of, lag_of
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.api.settings import ApiSettings
@@ -28,25 +28,18 @@ _ASSET = Parameter("asset", "a token's contract id; the base token if left out",
 
 class DaoContract(Struct, rename="camel"):
     contract_id: str
-    last_indexed_ledger: int | None = None
-    observed_tip_ledger: int | None = None
-    ledgers_behind: int | None = None
-    seconds_since_update: int | None = None
-    stale: bool = False
-    status: Literal["cold_start", "stale", "ok"] = "cold_start"
-    reorg_detected: bool = False
+    last_indexed_ledger: int | None
+    observed_tip_ledger: int | None
+    ledgers_behind: int | None
+    seconds_since_update: int | None
+    stale: bool
+    status: Literal["cold_start", "stale", "ok"]
+    reorg_detected: bool
 
 
 class ContractStats(DaoContract, kw_only=True):
     quarantined_events: int
     quarantine_escalated_at: None = None
-
-
-class ReorgHalt(Struct, rename="camel"):
-    detected_at: Time
-    contract_id: str
-    last_ledger: int
-    detail: str
 
 
 class AssetTotals(Struct, rename="camel"):
@@ -84,7 +77,7 @@ class Stats(AssetTotals):
     seconds_since_update: int | None
     indexer_stale: bool
     reorg_detected: bool
-    reorg_halt: ReorgHalt | None
+    reorg_halt: Halt | None
     contracts: dict[str, ContractStats] | UnsetType = UNSET  # only with several DAOs
     connected_streams: int = 0
     notification_failures: int = 0  # a change signal commits with its change, so it cannot fail alone
@@ -105,31 +98,27 @@ class History(Struct):
     data: list[Day]
 
 
-def _contracts(status: Status, settings: ApiSettings) -> Iterator[tuple[DaoContract, bool]]:
-    """Each DAO, and whether it is configured. Lag is from the last ledger folded whole, with or without events."""
-    polling = {each.contract_id: each for each in status.contracts}
+def _configured(status: Status, settings: ApiSettings) -> Iterator[DaoContract]:
+    polled = {each.contract_id: each for each in status.polled}
     for folded in (each for found in status.projections if found.name == "dao" for each in found.deployments):
-        polled, last = polling[folded.contract_id], folded.to_ledger
-        tip, idle = polled.latest_ledger, None if last is None else polled.seconds_since_poll
-        stale = idle is not None and idle > settings.stale_after
-        contract = DaoContract(
-            contract_id=folded.contract_id,
-            last_indexed_ledger=last,
-            observed_tip_ledger=tip,
-            ledgers_behind=None if tip is None or last is None else max(0, tip - last),
-            seconds_since_update=idle,
-            stale=stale,
-            status="cold_start" if last is None else "stale" if stale else "ok",
-            reorg_detected=status.reorg is not None,
-        )
-        yield contract, not folded.dropped
+        if folded.contract_id in polled:
+            lag = lag_of(status, [polled[folded.contract_id]], settings)
+            yield DaoContract(
+                contract_id=folded.contract_id,
+                last_indexed_ledger=lag.last_indexed_ledger,
+                observed_tip_ledger=lag.observed_tip_ledger,
+                ledgers_behind=lag.ledgers_behind,
+                seconds_since_update=lag.seconds_since_update,
+                stale=lag.indexer_stale,
+                status="cold_start" if lag.last_indexed_ledger is None else "stale" if lag.indexer_stale else "ok",
+                reorg_detected=status.reorg is not None,
+            )
 
 
 @get("/api/contracts")
 async def contracts(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
-    found = _contracts(await backend.status(), backend.settings)
-    return json_response([each for each, is_configured in found if is_configured], cache=Cache.LIVE)
+    return json_response(list(_configured(await backend.status(), backend.settings)), cache=Cache.LIVE)
 
 
 @get("/api/stats")
@@ -155,14 +144,12 @@ async def _stats(request: HttpRequest) -> Stats:
     status = await backend.status()  # first, so that the figures are no older than the ledger that they name
     dao = await reader_of(request)
     (rows, facts), failures = await queries.totals(dao), await queries.open_failures(dao.database)
-    contract, daos = dao.watch.contract if dao.watch else "", list(_contracts(status, backend.settings))
-    own = next((each for each, _ in daos if each.contract_id == contract), DaoContract(contract))
+    contract, state = dao.watch.contract if dao.watch else "", facts.state
+    own = [each for each in status.contracts if each.contract_id == contract]
     configured = {
         each.contract_id: ContractStats(**asdict(each), quarantined_events=failures.get(each.contract_id, 0))
-        for each, is_configured in daos
-        if is_configured
+        for each in _configured(status, backend.settings)
     }
-    state, behind, halt = facts.state, own.ledgers_behind, status.reorg
     base = _sum([row for row in rows if row.asset in facts.base_assets])
     return Stats(
         **asdict(base),
@@ -180,17 +167,12 @@ async def _stats(request: HttpRequest) -> Stats:
         total_contribution=str(state.total_contribution),
         staking_ratio=state.total_staked / state.total_contribution if state.total_contribution else 0,
         history_whole=facts.is_whole,
-        gaps=[gap for each in status.contracts if each.contract_id == contract for gap in each.gaps],
+        gaps=[gap for each in own for gap in each.gaps],
         failed_checks=sorted(facts.failed_checks),
         quarantined_events=failures.get(contract, 0),
-        last_indexed_ledger=own.last_indexed_ledger,
-        observed_tip_ledger=own.observed_tip_ledger,
-        ledgers_behind=behind,
-        estimated_lag_seconds=None if behind is None else round(behind * backend.settings.ledger_close_time),
-        seconds_since_update=own.seconds_since_update,
-        indexer_stale=own.stale,
-        reorg_detected=halt is not None,
-        reorg_halt=ReorgHalt(timestamp(halt.detected_at), contract, halt.ledger, halt.detail) if halt else None,
+        **asdict(lag_of(status, own, backend.settings)),
+        reorg_detected=status.reorg is not None,
+        reorg_halt=halt_of(status, contract),
         contracts=configured if len(configured) > 1 else UNSET,
     )
 

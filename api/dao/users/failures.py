@@ -19,6 +19,7 @@ from ledgerfold.readmodel import audit, failures
 from ledgerfold.readmodel.dao import failed, operators
 from ledgerfold.readmodel.dao.queries.totals import open_failures
 from ledgerfold.readmodel.deployments import deployments
+from ledgerfold.schema import counters
 
 REPLAY_WAIT = 8.0  # seconds; ourdao-frontend gives up after 10
 _WIDEST = 10_000  # ledgers
@@ -116,6 +117,7 @@ async def re_evaluate(request: HttpRequest) -> Response[bytes]:
         raise ApiError(404, "There is no such failed event.")
     _require_say(operator, [record.contract])
     if record.resolution:
+        await counters.add(database, "replay_outcomes", {"already_resolved": 1})
         return json_response(Reevaluated(record.event_id, "already_resolved"))
     await operators.ask_for_replay(database, operator.actor, record)
     if not await failures.replayed_within(database, "dao", REPLAY_WAIT):
