@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from ledgerfold.api.streams import Streams
 from ledgerfold.readmodel.status import Status
@@ -28,7 +27,7 @@ class Reading(Collector):
 def _of_counters(counters: Counters) -> Iterator[Metric]:
     retries, seconds = counters["rate_limit_retries"], counters["rebuild_seconds"]
     outcomes = {"replayed": 0, "still_failing": 0, "already_resolved": 0, **counters["replay_outcomes"]}
-    buckets = [(floatToGoString(bound), seconds.get(str(bound), 0)) for bound in BUCKETS]
+    buckets = [(bound, seconds.get(bound, 0)) for bound in BUCKETS]
     yield _counters("ourdao_rpc_rate_limit_retries", "Polls retried after HTTP 429", "operation", retries)
     yield _counters("ourdao_replay_outcomes", "Quarantined events that were tried again", "outcome", outcomes)
     yield CounterMetricFamily("ourdao_reindex_runs", "Rebuilds finished, of any projection", buckets[-1][1])

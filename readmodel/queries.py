@@ -3,12 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from psycopg import AsyncClientCursor
 from psycopg.sql import SQL, Composable, Identifier, Placeholder
 
 from ledgerfold.indexer.coverage import ALL, Span
 from ledgerfold.readmodel.builds import Build, Checkpoint, names
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Database
+
+# A table can grow faster than it is analyzed, and then sorting all of it looks as cheap as walking an index.
+# A sort that cannot be avoided is given a cost so high that it would set off the JIT compiler.
+_FOLLOW_INDEXES = SQL("set local enable_sort = off; set local enable_incremental_sort = off; set local jit = off; ")
 
 
 class Selection(NamedTuple):
@@ -26,12 +31,23 @@ class Found(NamedTuple):
     checkpoint: Checkpoint | None  # exactly what these rows are a fold of
 
 
+async def along_indexes(
+    database: Database, query: Composable, values: Mapping[str, object] | None = None
+) -> list[tuple[Any, ...]]:
+    """Runs a query on a build's tables, so that each `order by` is served by the index that has that order.
+
+    Statements that are sent together are one transaction and one round trip, but their values must be bound here.
+    """
+    async with database.connection() as connection:
+        cursor = await AsyncClientCursor(connection).execute(_FOLLOW_INDEXES + query, values)
+        return await (await cursor.set_result(-1)).fetchall()
+
+
 async def select(database: Database, build: Build, table: Table, selection: Selection) -> Found:
     # The index that answers starts with one filtered column, and goes on with the key.
     lead = next((name for name in table.filters if name in selection.equal), None)
     ordered = tuple(dict.fromkeys((lead or table.key[0], *table.key)))
     direction = SQL("desc" if selection.descending else "asc")
-    # The planner cannot see the limit, so it expects to stop early and never sorts a deployment to find a page.
     query = SQL(
         """select c.after, c.through, c.quarantined, r.*
            from (select) one
@@ -40,7 +56,7 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
            left join (
                select deployment, {columns} from {table} r
                where deployment = (select id from ledgerfold.contracts where address = %(contract)s) and {conditions}
-               order by {order} limit (select %(limit)s)
+               order by {order} limit %(limit)s
            ) r on true
            order by {order}"""
     ).format(
@@ -55,7 +71,7 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
     )
     values |= {f"equal {name}": value for name, value in selection.equal.items()}
     values |= {f"after {name}": value for name, value in {**selection.equal, **(selection.after or {})}.items()}
-    found = await database.rows(query, values)
+    found = await along_indexes(database, query, values)
     after, through, quarantined, deployment = found[0][:4]
     return Found(
         [] if deployment is None else [row[4:] for row in found],

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from math import inf
 from typing import Literal, TypeAlias
 
 from ledgerfold.schema.database import Connection, Database
@@ -10,7 +9,7 @@ from ledgerfold.schema.database import Connection, Database
 Name: TypeAlias = Literal["rate_limit_retries", "replay_outcomes", "rebuild_seconds"]
 Counters: TypeAlias = Mapping[Name, Mapping[str, float]]  # by label; empty for a name that was never counted
 
-BUCKETS = (0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, inf)  # in seconds
+BUCKETS = ("0.1", "0.5", "1", "5", "15", "60", "300", "900", "3600", "+Inf")  # in seconds
 SUM = "sum"
 
 
@@ -26,7 +25,7 @@ async def add(target: Database | Connection, name: Name, amounts: Mapping[str, f
 
 async def observe(connection: Connection, name: Name, seconds: float) -> None:
     """Adds to a histogram, whose labels are `SUM` and the upper bound of each bucket."""
-    await add(connection, name, {str(bound): seconds <= bound for bound in BUCKETS} | {SUM: seconds})
+    await add(connection, name, {bound: seconds <= float(bound) for bound in BUCKETS} | {SUM: seconds})
 
 
 async def read_counters(database: Database) -> Counters:

@@ -19,6 +19,7 @@ def changing(dao: Dao, event: Event, address: str) -> Iterator[Member]:
     _count(dao, member, -1)
     yield member
     _count(dao, member, +1)
+    member.active_since = None if member.exited else member.joined_ledger
     member.updated_at = event.origin.closed_at
     dao.signal(event, "members")
 

@@ -7,17 +7,21 @@ from psycopg.sql import SQL
 
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.dao import tables
+from ledgerfold.readmodel.queries import along_indexes
 from ledgerfold.schema.database import Database
 
 # The address is held between two bounds. With "=" it would drop out of the order, and the primary key might serve.
-_OWN = SQL("deployment = %(deployment)s and address >= %(address)s and (address, id) < (%(address)s, %(before)s)")
+_OWN = SQL(
+    """deployment = %(deployment)s and address >= %(address)s and (address, id) < (%(address)s, %(before)s)
+       order by address desc, id desc"""
+)
 _FLAG = SQL(
     """select true from ledgerfold.read_flags f
        where (f.address, f.event_id, f.tx_hash) = (%(address)s, n.event_id, n.tx_hash)"""
 )
 # Not an anti-join, which stale statistics turn into a loop over all flags for each notification.
 _UNREAD = SQL(
-    """select event_id, tx_hash from {table} where deployment = %(deployment)s and address = %(address)s
+    """(select event_id, tx_hash from {table} where {own})
        except select event_id, tx_hash from ledgerfold.read_flags where address = %(address)s"""
 )
 _BEYOND_ALL = 2**63 - 1
@@ -39,8 +43,7 @@ class Notification(NamedTuple):
 async def newest(
     database: Database, build: Build, deployment_id: int, address: str, before: int | None, limit: int
 ) -> list[Notification]:
-    query = """select {columns}, ({flag}) is not null from {table} n where {own}
-               order by address desc, id desc limit (select %(limit)s)"""
+    query = "select {columns}, ({flag}) is not null from {table} n where {own} limit %(limit)s"
     bound = _BEYOND_ALL if before is None else before
     rows = await _run(database, build, query, deployment=deployment_id, address=address, before=bound, limit=limit)
     return [Notification(*row) for row in rows]
@@ -81,6 +84,6 @@ async def mark_all_read(database: Database, build: Build, deployment_id: int, ad
 async def _run(database: Database, build: Build, query: str, **values: object) -> list[tuple[Any, ...]]:
     table, columns = build.name_of(tables.Notification.__table__), names(Notification._fields[:-1])
     statement = SQL(query).format(
-        table=table, columns=columns, own=_OWN, flag=_FLAG, unread=_UNREAD.format(table=table)
+        table=table, columns=columns, own=_OWN, flag=_FLAG, unread=_UNREAD.format(table=table, own=_OWN)
     )
-    return await database.rows(statement, values)
+    return await along_indexes(database, statement, {"before": _BEYOND_ALL} | values)

@@ -57,10 +57,11 @@ class LeadIn(Row):
     asset: str | None = None
 
 
-@table("members", key="address", indexes=["joined_ledger"])
+@table("members", key="address", indexes=["active_since"])
 class Member(Row):
     address: Address
     joined_ledger: Number | None = None  # None if they joined before indexing began
+    active_since: Number | None = None  # `joined_ledger` until they leave, so that its index lists the active alone
     contribution: int = 0
     exited: bool = False
     exit_share: int | None = None

@@ -36,9 +36,9 @@ def demo() -> None:
         from ledgerfold.scripts.tree import Tree
 
         with postgres(settings, temporary_postgres()) as conninfo, Tree() as tree:
-            chain, api = start_chain(tree), start_api(tree, settings, conninfo)
-            rpc, contracts = chain.hear()
+            rpc, contracts = start_chain(tree).hear()
             simulated = replace(settings, soroban_rpc_url=rpc, poll_interval_ms=250)
+            api = start_api(tree, settings, conninfo, simulated.endpoint)
             wanted = {contract: ["dao" if name == "DAO" else "token"] for name, contract in contracts.items()}
             start_worker(tree, simulated, conninfo, wanted)
             url = api.hear().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")

@@ -46,10 +46,10 @@ class Client(httpx.AsyncClient):
     async def event_ids(self, **params):
         return [item["id"] for item in await self.everything("/api/v1/events", **params)]
 
-    async def metric(self, name, **labels):
+    async def metric(self, name, prefix="ledgerfold", **labels):
         families = text_string_to_metric_families((await self.get("/metrics")).text)
         samples = [sample for family in families for sample in family.samples]
-        return next((s.value for s in samples if (s.name, s.labels) == (f"ledgerfold_{name}", labels)), None)
+        return next((s.value for s in samples if (s.name, s.labels) == (f"{prefix}_{name}", labels)), None)
 
     async def until_streams(self, count):
         async def reached():

@@ -12,6 +12,7 @@ from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.state import SharedReading
 from ledgerfold.readmodel.status import Filling, read_status
 from ledgerfold.readmodel.token import token
+from ledgerfold.schema import counters
 from tests.api.serving import OTHER, TOKEN, serving, transfer
 
 
@@ -97,6 +98,39 @@ async def test_a_failing_rpc_is_not_ready_even_before_the_first_page(api, indexe
     node.recover()
     await fold(indexer)
     assert await reason(api) is None
+
+
+async def test_the_api_publishes_the_rate_limits_that_a_worker_met(api, indexer, node):
+    node.fail(Fault.RATE_LIMIT, times=2, method="getEvents")
+    node.fail(Fault.UNAVAILABLE, times=1, method="getEvents")
+    await fold(indexer)
+    assert await api.metric("rpc_rate_limit_retries_total", "ourdao", operation="getEvents") == 2
+
+
+async def test_only_a_finished_rebuild_is_counted_and_timed(api, indexer, database):
+    await fold(indexer)
+    await builds.create_build(database, token)
+    assert await api.metric("reindex_runs_total", "ourdao") == 0
+    await indexer.reindex()
+    assert await api.metric("reindex_runs_total", "ourdao") == 1
+    async with database.connection() as connection:
+        await counters.observe(connection, "rebuild_seconds", 5000)
+    buckets = [await api.metric("reindex_duration_seconds_bucket", "ourdao", le=le) for le in ("3600", "+Inf")]
+    assert buckets == [1, 2]
+    assert await api.metric("reindex_duration_seconds_sum", "ourdao") > 5000
+
+
+async def test_last_indexed_ledger_is_the_same_on_ready_stats_and_contracts(api, indexer, chain, database):
+    indexer.projections = [dao, token]
+    await fold(indexer, {TOKEN: ["dao", "token"]})
+    for projection, ledger in [("token", chain.latest - 1), ("dao", chain.latest - 2)]:
+        build = await builds.live_build(database, projection)
+        await database.rows(
+            "update ledgerfold.checkpoints set through = %s where build = %s", [end_of(ledger), build.id]
+        )
+        answers = [await api.json("/ready"), await api.json("/api/stats"), *await api.json("/api/contracts")]
+        lags = [(each["lastIndexedLedger"], each["ledgersBehind"]) for each in answers]
+        assert lags == [(ledger, chain.latest - ledger)] * 3
 
 
 async def test_a_gap_is_not_ready_until_it_is_accepted_and_stays_visible(api, indexer, chain, database):

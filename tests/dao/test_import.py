@@ -309,6 +309,20 @@ async def test_imported_events_are_served_without_xdr_and_keep_their_original(ol
         await database.rows("delete from ledgerfold.imported_events")
 
 
+async def test_imported_events_are_on_the_dao_routes_as_they_were_and_marked(old, chain, database, database_url):
+    join(chain, 1, 2)
+    old.index(chain)
+    old.sql("update events set tx_hash = null where ledger = 1002")
+    await old.move_into(database)
+    columns = ("id", "ledger", "contract_id", "symbol", "topics", "data", "tx_hash")
+    async with serving(database_url, [dao]) as api:
+        events = (await api.json("/api/events", order="asc"))["events"]
+        activity = await api.json(f"/frontend/api/members/{ANA}/activity")
+    theirs = old.sql(f"select {', '.join(columns)} from events order by id").fetchall()
+    assert [tuple(event[name] for name in columns) for event in events] == theirs
+    assert [event["imported"] for event in events + activity] == [True] * 3
+
+
 async def test_earlier_deployment_is_kept_apart_and_not_polled(old, chain, database, indexer):
     join(chain, 1, contract=TOKEN)
     join(chain, 2)

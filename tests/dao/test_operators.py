@@ -173,6 +173,14 @@ async def test_re_evaluate_takes_a_row_id_or_an_event_id_and_unknown_is_404(api,
         assert (await ANA.send(api, "POST", f"{FAILED}/{key}/re-evaluate")).status_code == status
 
 
+async def test_replay_outcomes_are_counted_as_metrics(api, indexer):
+    await resolve(api, ANA, [2])
+    await ANA.send(api, "POST", f"{FAILED}/2/re-evaluate")
+    await indexer.reindex()
+    expected = {"replayed": 0, "still_failing": 2, "already_resolved": 1}
+    assert {each: await api.metric("replay_outcomes_total", "ourdao", outcome=each) for each in expected} == expected
+
+
 async def test_a_replayed_event_takes_its_place_before_later_ones(api, chain, indexer, monkeypatch):
     notify = Dao.notify
 

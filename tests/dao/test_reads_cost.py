@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import pytest
 from psycopg.sql import SQL
 
 from ledgerfold.indexer.stellar.position import END, ORIGIN, position_at
@@ -21,7 +22,12 @@ def skewed(rare, common):
 
 
 COPIES = {
-    tables.Member: {"address": "md5(n::text)", "joined_ledger": "n / 1000"},
+    tables.Member: {  # most of the newest have left
+        "address": "md5(n::text)",
+        "joined_ledger": "n / 1000",
+        "active_since": "case when n < 15000 then n / 1000 end",
+        "exited": "n >= 15000",
+    },
     tables.YieldSnapshot: {"address": "md5(n::text)"},
     tables.Loan: {"id": "n", "proposal_id": "n", "borrower": skewed(BO, ANA), "status": skewed("repaid", "active")},
     tables.LoanProposal: {"id": "n", "status": skewed("expired", "approved")},
@@ -39,13 +45,16 @@ class Metered(Reader):
         return await super().fetch(query)
 
 
-async def test_no_page_reads_more_of_a_large_table_than_it_serves(dao, database):
+@pytest.mark.parametrize("analyzed_when_small", [False, True])
+async def test_no_page_reads_more_of_a_large_table_than_it_serves(dao, database, analyzed_when_small):
     dao.emit("interest", 10, 1)
     dao.found(ANA)
     dao.lend(0)
     dao.attach("Loan", 0)
     await dao.fold()
     build = await live_build(database, "dao")
+    if analyzed_when_small:
+        await database.rows("analyze")
     for row_type, varied in COPIES.items():
         columns = ", ".join(varied.get(name, f'"{name}"') for name in ("deployment", *row_type.__struct_fields__))
         query = "insert into {0} select {1} from (select * from {0} limit 1) r, generate_series(1, {2}) n"

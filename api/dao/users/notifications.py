@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, number_parameter, timestamp
+from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, known_hash, number_parameter, timestamp
 from ledgerfold.api.dao.scope import CONTRACT, scope_of
 from ledgerfold.api.dao.users.access import require_owner, require_owner_if_private, signer_of
 from ledgerfold.api.dao.users.parameters import BEFORE, OWNER
@@ -16,7 +16,6 @@ from ledgerfold.readmodel.dao import notifications
 from ledgerfold.readmodel.dao.tables import Tone
 
 _ID = number_parameter("id", "path")
-_UNKNOWN_HASH = "0" * 64  # of an imported event that came without one
 
 
 class Notification(Struct):
@@ -38,7 +37,7 @@ class MarkedRead(Struct):
 
 def _served(row: notifications.Notification) -> Notification:
     fields = row._asdict()
-    fields.update(tx_hash=None if row.tx_hash == _UNKNOWN_HASH else row.tx_hash, created_at=timestamp(row.created_at))
+    fields.update(tx_hash=known_hash(row.tx_hash), created_at=timestamp(row.created_at))
     return Notification(**fields)
 
 

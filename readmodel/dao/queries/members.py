@@ -38,9 +38,9 @@ class Standing(Struct):
 async def active_members(dao: Reader, before: tuple[int, str], limit: int) -> tuple[list[Holder], Facts]:
     """In descending order of (joined_ledger, address)."""
     members = SQL(
-        """{} and (joined_ledger, address) < ({}, {})
-           order by joined_ledger desc, address desc limit {}"""
-    ).format(dao.all(Member, exited=False), *before, limit)
+        """{} and (active_since, address) < ({}, {})
+           order by active_since desc, address desc limit {}"""
+    ).format(dao.all(Member), *before, limit)
     return await dao.read(list[Holder], many(_holders(dao, members)))
 
 

@@ -13,13 +13,10 @@ from ledgerfold.readmodel import FailedCheck, Row
 from ledgerfold.readmodel.builds import Build, Checkpoint, names
 from ledgerfold.readmodel.columns import TYPES
 from ledgerfold.readmodel.dao.tables import ONLY, State
+from ledgerfold.readmodel.queries import along_indexes
 from ledgerfold.schema.database import Database
 
 T = TypeVar("T")
-
-# A table can grow faster than it is analyzed, and then sorting all of it looks as cheap as walking an index.
-# A sort that cannot be avoided is given a cost so high that it would set off the JIT compiler.
-_FOLLOW_INDEXES = SQL("set local enable_sort = off; set local enable_incremental_sort = off; set local jit = off; ")
 
 
 class Page(NamedTuple):
@@ -87,10 +84,7 @@ class Reader(NamedTuple):
         return answer.found, Facts(answer.state or State(ONLY), answer.failed_checks, crossed_gap)
 
     async def fetch(self, query: Composable) -> list[tuple[Any, ...]]:
-        """Statements that are sent together are one transaction, and one round trip."""
-        async with self.database.connection() as connection:
-            cursor = await connection.execute(_FOLLOW_INDEXES + query)
-            return await (await cursor.set_result(-1)).fetchall()
+        return await along_indexes(self.database, query)
 
     def _table(self, row_type: type[Row]) -> Composable:
         if self.build:
