@@ -48,7 +48,8 @@ class EventPage(Struct, rename="camel"):
 
 
 def _filter(query: Query) -> Filter:
-    return Filter(*(each.read(query) for each in _FILTERS))
+    contract, symbol, address, tx = (each.read(query) for each in _FILTERS)
+    return Filter(contract, symbol, address, tx)
 
 
 @get("/api/v1/events")

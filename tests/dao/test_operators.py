@@ -141,6 +141,12 @@ async def test_a_batch_skips_unknown_and_closed_rows_is_audited_and_outlives_a_r
     assert await listed(api, unresolved="true") == ([3], 1)
 
 
+async def test_the_frontend_resolves_a_batch_and_the_list_keeps_those_rows_by_default(api):
+    response = await ANA.send(api, "POST", f"/frontend{BATCH}", json={"ids": [1, 2], "resolution": "resolved"})
+    assert (response.status_code, response.json()) == (200, {"resolved": 2})
+    assert (await listed(api), await listed(api, unresolved="true")) == (([3, 2, 1], 3), ([3], 1))
+
+
 async def test_a_malformed_batch_is_refused(api):
     fine = b'{"ids":[1],"resolution":"ignored",%b}'
     notes = [b'"note":"\\u0000"', b'"note":"\\ud800"', b'"note":"\xff"', b'"note":1', b'"x":' + b"[" * 9000]
