@@ -44,6 +44,7 @@ class Watch(Struct, frozen=True):
     settings: dict[str, str]
     holds_horizon: bool
     revision: int
+    restart_after: Position | None
     latest_ledger: int | None
     polled_at: datetime | None
     error: str | None
@@ -125,7 +126,7 @@ async def read_coverage(database: Database) -> Coverage:
             'watches', (
                 select coalesce(json_object_agg(w.contract, w order by w.rank, w.id), '{}') from (
                     select c.id, c.address as contract, rank, projections, settings, holds_horizon, revision,
-                        latest_ledger, polled_at, error,
+                        restart_after, latest_ledger, polled_at, error,
                         array(select json_build_object('kind', kind, 'span', array[after, through])
                               from ledgerfold.coverage where contract = c.id order by after) as stretches
                     from ledgerfold.watches join ledgerfold.contracts c on c.id = contract

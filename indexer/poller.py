@@ -105,6 +105,7 @@ class _Tail:
         self._log, self._rpc, self._settings = poller.log, poller.rpc, poller.settings
         self._pager = Pager(poller.rpc, poller.settings.page_limit)
         self._backoff = Backoff(longest=poller.settings.max_backoff)
+        self._start_ledger = None if stream.restart_after else poller.settings.start_ledger
         self._refusals = 0
         self._advanced_at = time.monotonic()
 
@@ -141,10 +142,12 @@ class _Tail:
 
     async def _start(self) -> Position:
         """Chosen afresh until the first page commits, and further from the node's floor after each refusal."""
-        if self._settings.start_ledger:
-            return end_of(self._settings.start_ledger - 1)
+        if self._start_ledger:
+            return end_of(self._start_ledger - 1)
         node, lookback = await self._rpc.health(), self._settings.start_lookback
         floor = min(node.oldest_ledger + 2 ** min(self._refusals, 20) // 2, node.latest_ledger)
+        if self._stream.restart_after:
+            return max(self._stream.restart_after, end_of(max(floor, 1) - 1))
         return end_of(max(floor, 1, node.latest_ledger - lookback if lookback is not None else 0) - 1)
 
     async def _fetch(self, previous: Page | None) -> Page | None:
@@ -173,8 +176,10 @@ class _Tail:
         if self._refusals == _REFUSALS_TO_BELIEVE:
             self._poller.continuity.doubt()
         if (needed := last_whole_ledger(after) + 1) >= refusal.oldest:
+            if self._start_ledger and not self._stream.cursor:
+                raise RpcError(f"START_LEDGER is {needed}, and the node's newest ledger is only {refusal.latest}.")
             raise behind(refusal, needed)
-        if self._stream.cursor or self._settings.start_ledger:
+        if self._stream.cursor or self._start_ledger:
             await self._report_gap(Span(after, end_of(refusal.oldest - 1)), refusal.latest)
         return None
 

@@ -1,6 +1,6 @@
 """Following the chain after a reorg: what it no longer holds is orphaned, and nothing is deleted from the log."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ledgerfold.indexer.continuity import Reorg, check_witness
@@ -9,26 +9,25 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.position import LAST_LEDGER, ORIGIN, Position, end_of, ledger_of, pack, unpack
-from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, from_any_node
+from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, from_any_node
 from ledgerfold.indexer.stored import TYPES
 from ledgerfold.schema.database import Database, Fenced
 from ledgerfold.schema.signals import notify
 
+_NO_SUCH_METHOD = -32601
+
 
 class Recovery(NamedTuple):
     epoch: int  # the one that it ends
-    cut: Position  # the last event that the log and the node have in common, or ORIGIN
+    cut: Position  # where the log and the node part; ORIGIN after a reset
     orphans: int
     imported: int  # of the orphans
     ledgers: tuple[int, int] | None  # of the first orphan and the last
 
 
 async def plan_recovery(log: Log, rpc: Rpc) -> Recovery:
-    coverage, pager = await read_coverage(log.database), Pager(rpc)
-    cut = await _last_common_point(log, pager, LAST_LEDGER)
-    # Streams append side by side, so one's events of the old chain may lie below another's of the new.
-    while stray := await _stray_before(log, pager, cut, coverage.watches):
-        cut = await _last_common_point(log, pager, stray.ledger - 1)
+    coverage, floor = await read_coverage(log.database), (await rpc.health()).oldest_ledger
+    cut = ORIGIN if await _was_reset(log, rpc, floor) else await _fork(log, Pager(rpc), floor, coverage.watches)
     [(orphans, imported, first, last)] = await log.database.rows(
         """with orphans as not materialized (select position, type from ledgerfold.log where position > %s)
            select (select count(*) from orphans), (select count(*) from orphans where type = %s),
@@ -41,12 +40,34 @@ async def plan_recovery(log: Log, rpc: Rpc) -> Recovery:
     )
 
 
-async def _last_common_point(log: Log, pager: Pager, high: int) -> Position:
+async def _was_reset(log: Log, rpc: Rpc, floor: int) -> bool:
+    """Whether even the node's oldest ledger closed after a ledger of ours that is no lower."""
+    newest = await log.newest()
+    known = await log.database.rows("select anchor_ledger, anchor_closed_at from ledgerfold.network")
+    known += [(newest.ledger, newest.closed_at)] if newest else []
+    try:
+        began = (await from_any_node(lambda: rpc.ledger(floor))).closed_at
+    except RpcError as error:
+        if error.code == _NO_SUCH_METHOD:
+            return False
+        raise
+    return any(ledger is not None and ledger >= floor and closed_at < began for ledger, closed_at in known)
+
+
+async def _fork(log: Log, pager: Pager, floor: int, contracts: Collection[str]) -> Position:
+    cut = await _last_common_point(log, pager, floor, LAST_LEDGER)
+    # Streams append side by side, so one's events of the old chain may lie below another's of the new.
+    while stray := await _stray_before(log, pager, cut, contracts):
+        cut = await _last_common_point(log, pager, min(floor, stray.ledger), stray.ledger - 1)
+    return cut
+
+
+async def _last_common_point(log: Log, pager: Pager, low: int, high: int) -> Position:
     """Two histories share a beginning and nothing after it, so halving the ledgers finds where they part.
 
-    An event that is older than the node keeps counts as common only if a later one is: it could be from before a reset.
+    What is older than the node keeps cannot be checked or fetched again, so it stays.
     """
-    common, low = ORIGIN, 0
+    common = end_of(max(low, 1) - 1)
     while low <= high:
         middle = (low + high) // 2
         event = await log.newest(end_of(middle))
@@ -58,7 +79,7 @@ async def _last_common_point(log: Log, pager: Pager, high: int) -> Position:
     return common
 
 
-async def _stray_before(log: Log, pager: Pager, cut: Position, contracts: Iterable[str]) -> RawEvent | None:
+async def _stray_before(log: Log, pager: Pager, cut: Position, contracts: Collection[str]) -> RawEvent | None:
     for contract in contracts:
         if (event := await log.newest(cut, [contract])) and await _is_on_node(pager, event) is False:
             return event
@@ -90,16 +111,22 @@ async def recover(database: Database, recovery: Recovery) -> None:
         )
         if not cursor.rowcount:
             raise Fenced
-        cut = {"cut": recovery.cut}
+        cut = {"cut": recovery.cut, "origin": ORIGIN}
         await connection.execute("delete from ledgerfold.witnesses")
+        # A watch that loses all its coverage starts where it did before, or at the beginning of a new chain.
+        await connection.execute(
+            """update ledgerfold.watches w set restart_after = case when %(cut)s = %(origin)s then %(cut)s
+                   else coalesce((select min(after) from ledgerfold.coverage where contract = w.contract),
+                                 restart_after) end""",
+            cut,
+        )
         await connection.execute("delete from ledgerfold.coverage where after >= %(cut)s or kind = 'gap'", cut)
         await connection.execute("update ledgerfold.coverage set through = %(cut)s where through > %(cut)s", cut)
-        # Each contract that reached the cut now stands at it, as does every stream client after its resync.
+        # One that starts again must not hold the feed back, unless they all do.
         await connection.execute(
             """update ledgerfold.watches w
-               set holds_horizon = rank is not null and (%(cut)s = %(origin)s
-                   or holds_horizon and exists (select from ledgerfold.coverage c where c.contract = w.contract))""",
-            cut | {"origin": ORIGIN},
+               set holds_horizon = rank is not null and (not exists (table ledgerfold.coverage)
+                   or holds_horizon and exists (select from ledgerfold.coverage where contract = w.contract))"""
         )
         await connection.execute(
             """update ledgerfold.network

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from psycopg.types.json import Jsonb
 
 from ledgerfold.indexer.contracts import Contracts
-from ledgerfold.indexer.coverage import ALL, Coverage, Span
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import Position
 from ledgerfold.schema.database import Connection, Database, Fenced
@@ -21,6 +21,7 @@ class Stream:
         self.ids = [watch.id for watch in watches]
         self.revisions = [watch.revision for watch in watches]
         self.epoch = coverage.epoch
+        self.restart_after = min(filter(None, (watch.restart_after for watch in watches)), default=None)
         self.cursors = {each: span.through for each in contracts if (span := coverage.of(each))}
         self.stopped = {watch.contract for watch in watches if watch.gap}
 
@@ -143,7 +144,12 @@ async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledg
 
 
 async def accept_gaps(database: Database, contract: str | None = None) -> list[tuple[str, Span]]:
-    """Lets tailing go on after the gaps of one contract, or of all. They stay on record."""
+    """Lets tailing go on after the gaps of one contract, or of all. They stay on record.
+
+    A contract that is polled with the whole network is stopped by that scan's gap, so naming it accepts that one.
+    """
+    if contract and (watch := (await read_coverage(database)).watches.get(contract)) and not watch.gap:
+        contract = ALL
     async with database.transaction() as connection:
         cursor = await connection.execute(
             """update ledgerfold.watches set revision = default, error = null

@@ -113,10 +113,15 @@ async def retire(connection: Connection, projection: str, state: str) -> list[in
 
 
 async def drop_retired(database: Database) -> None:
-    """A minute is long enough for any request that began before the swap."""
+    """And those that nobody is filling any more. A minute is enough for any request that began before a swap."""
     async with database.transaction() as connection:
         cursor = await connection.execute(
-            "delete from ledgerfold.builds where retired_at < now() - interval '1 minute' returning projection, id"
+            """delete from ledgerfold.builds where id in (
+                   select id from ledgerfold.builds
+                   where retired_at < now() - interval '1 minute' or state = 'filling' and not exists (
+                       select from ledgerfold.leases where job = 'rebuild:' || projection and expires_at > now())
+                   for update skip locked)
+               returning projection, id"""
         )
         for projection, number in await cursor.fetchall():
             schema = Identifier(_schema(projection, number))

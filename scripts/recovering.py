@@ -56,9 +56,9 @@ def _is_confirmed() -> bool:
 
 def _described(recovery: Recovery) -> str:
     common = (
-        "No logged event could be found on the node, so indexing will start afresh."
+        "The network was reset, so nothing is common and indexing will start afresh."
         if recovery.cut == ORIGIN
-        else f"The last event in common is {recovery.cut}, in ledger {ledger_of(recovery.cut)}."
+        else f"The log is kept through ledger {ledger_of(recovery.cut)} (position {recovery.cut})."
     )
     if not recovery.ledgers:
         return f"{common}\nNo event will be orphaned."

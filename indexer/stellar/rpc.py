@@ -190,7 +190,8 @@ class Rpc:
         return (TooMuch if status in (408, 413, 504) else RpcError)(message, retry_after=retry_after)
 
     async def _body(self, response: aiohttp.ClientResponse) -> bytes:
-        chunks, size = [], 0
+        chunks: list[bytes] = []
+        size = 0
         while max(size, response.content_length or 0) <= self._max_reply_bytes:
             if not (chunk := await response.content.readany()):
                 return b"".join(chunks)

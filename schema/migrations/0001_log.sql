@@ -29,6 +29,7 @@ create table ledgerfold.watches (
     settings jsonb not null,  -- for its projections; kept here so that every rebuild decides the same way
     holds_horizon boolean not null,  -- false while dropped, stopped at a gap or fetching its earlier events
     revision bigint not null default nextval('ledgerfold.revisions'),
+    restart_after text collate "C",  -- set by a recovery from a reorg, and then used in place of the start settings
     latest_ledger integer,  -- the node's tip, when last heard
     polled_at timestamptz,
     error text

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from structlog.testing import capture_logs
 
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.simulator import xdr
@@ -177,3 +178,14 @@ async def test_a_record_of_a_failure_outlives_the_rebuild_that_resolves_it(chain
     tallying.projections = [tally(handler=forgiving)]
     await tallying.reindex()
     assert await database.rows(records) == [(1, bad, "replayed")]
+
+
+async def test_a_flood_of_bad_events_costs_a_log_line_a_page_and_no_good_event(chain, tallying):
+    for _ in range(2000):
+        for action in ("raise", "halve", "add"):
+            emit(chain, "a", action)
+    chain.close()
+    with capture_logs() as lines:
+        await tallying.catch_up()
+    assert (await tallying.rows(Counter), len(await tallying.quarantine())) == ([Counter("a", 2000)], 4000)
+    assert {line["count"] for line in lines if line.get("action") == "quarantine"} == {4000}

@@ -130,6 +130,15 @@ async def test_a_dropped_contract_keeps_its_rows_through_a_reindex(folded):
     assert await folded.rows(Counter, CONTRACT) == [Counter("a", 5)]
 
 
+async def test_a_worker_drops_a_build_that_nobody_is_filling(database, folded):
+    await builds.create_build(database, tally())
+
+    async def only_the_live_build_is_left():
+        return [build.state for build in await builds.read_builds(database)] == ["live"]
+
+    assert await folded.run_until(only_the_live_build_is_left)
+
+
 async def test_an_abandoned_build_is_dropped_by_the_next_rebuild_and_a_retired_one_after_a_minute(database, folded):
     async def schemas():
         return len(await database.rows("select 1 from pg_namespace where nspname like 'ledgerfold_tally_%'"))

@@ -129,3 +129,28 @@ async def test_orphans_of_several_reorgs_that_share_an_id_stay_on_one_page(chain
     feed, coverage = Feed(database), await tallying.coverage()
     pages = [await feed.page(coverage, Filter(orphaned=True), cursor, 1) for cursor in (None, *ids)]
     assert [[event.id for event in page] for page in pages] == [[ids[0]] * 2, [ids[1]] * 2, []]
+
+
+async def test_a_fork_does_not_cost_a_quiet_contract_what_the_node_has_forgotten(chain, database, node, tallying):
+    grow(chain, "old", 1)
+    chain.close(75)
+    grow(chain, "lost", 1)
+    await tallying.catch_up()
+    node.nodes = [Node(retention=50)]
+    chain.fork(after=chain.latest - 2)
+    grow(chain, "new", 2)
+    await recover(database, await halt_and_plan(tallying))
+    assert await folds_to(tallying, [Counter("new", 2), Counter("old", 1)])
+
+
+@pytest.mark.parametrize("start", [{"start_ledger": 1000}, {"start_lookback": 5}], ids=["start ledger", "lookback"])
+@pytest.mark.parametrize(
+    "change", [lambda c: c.reset(first_ledger=10), lambda c: c.fork(after=1000)], ids=["reset", "fork"]
+)
+async def test_the_start_settings_skip_nothing_of_the_new_chain(chain, tallying, start, change):
+    tallying.configure(recover=True, **start)
+    grow(chain, "old", 1)
+    await tallying.catch_up()
+    change(chain)
+    grow(chain, "new", 20)
+    assert await folds_to(tallying, [Counter("new", 20)])
