@@ -4,6 +4,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # Strict mode links each source file into a tree that mypy and import-linter can read as `ledgerfold`.
 EDITABLE := --no-build-isolation --config-settings editable_mode=strict --editable
+# Tests spend much of their time waiting, so three at once pay off even on two cores.
+JOBS ?= -n 3
 
 .PHONY: help demo run reindex replay-failed test test-all soak lint format bench clean FORCE
 .NOTPARALLEL:
@@ -26,10 +28,10 @@ replay-failed: .venv/.linked ## Fold quarantined events again
 	@exec $(BIN)/ledgerfold replay-failed $(ARGS)
 
 test: .venv/.dev ## Run the tests, on a real PostgreSQL
-	@exec $(BIN)/pytest -m "not services" $(ARGS)
+	@exec $(BIN)/pytest $(JOBS) -m "not services" $(ARGS)
 
 test-all: .venv/.dev ## Run them with those that need PgBouncer too
-	@exec $(BIN)/pytest $(ARGS)
+	@exec $(BIN)/pytest $(JOBS) $(ARGS)
 
 soak: .venv/.dev ## Run the simulation of faults over many seeds
 	@exec $(BIN)/python -m tests.soak $(ARGS)

@@ -10,9 +10,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ledgerfold.readmodel.builds import Build, Checkpoint, deployments
+from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.dao.changes import CHANNELS, last_changes, last_replay
 from ledgerfold.readmodel.dao.tables import Change
+from ledgerfold.readmodel.deployments import Checkpoint, deployments
 from ledgerfold.readmodel.state import SharedReading, States
 from ledgerfold.schema.database import Database
 
@@ -48,6 +49,10 @@ class Board:
         self.changes: list[Change] = []
         self.replayed_at: datetime | None = None
         self.own_ids_from: int | None = None  # no earlier build can have given a client this ledger as an id
+
+    @property
+    def epoch(self) -> int | None:
+        return self.checkpoint.basis.epoch if self.checkpoint else None
 
     def since(self, number: int, channels: Collection[str]) -> list[Notice]:
         return sorted(each for name, each in self.notices.items() if each.number > number and name in channels)

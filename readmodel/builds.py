@@ -7,8 +7,7 @@ from msgspec import Struct
 from psycopg.sql import SQL, Composable, Identifier
 
 from ledgerfold.readmodel.columns import TYPES, Column
-from ledgerfold.readmodel.deployments import Checkpoint as Checkpoint
-from ledgerfold.readmodel.deployments import deployments as deployments
+from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Connection, Database

@@ -17,25 +17,30 @@ async def record(connection: Connection, build: int, event_ids: list[str] | None
            where build = %(build)s and state = 'live' and (%(ids)s::text[] is null or event_id = any(%(ids)s))
            order by event_id
            on conflict (projection, event_id, tx_hash) do update set resolved_at = null, resolution = null
-           where failures.resolution = 'replayed'""",
+           where failures.resolution in ('replayed', 'orphaned')""",
         {"build": build, "ids": event_ids},
     )
 
 
 async def reconcile(connection: Connection, projection: str, build: int) -> None:
-    """At a swap: closes what the new build could fold, and opens what it could not."""
+    """At a swap: closes what the new build could fold or a reorg took away, and opens what it could not."""
     closed = await connection.execute(
-        """update ledgerfold.failures f set resolved_at = now(), resolution = 'replayed'
-           where projection = %s and resolved_at is null and not exists (
-               select from ledgerfold.quarantine q
-               where (q.build, q.event_id, q.tx_hash) = (%s, f.event_id, f.tx_hash))""",
+        """update ledgerfold.failures f set resolved_at = now(), resolution = case when exists (
+                select from ledgerfold.log e where encode(e.tx_hash, 'hex') = f.tx_hash and position
+                    = int8send(left(event_id, 19)::bigint) || substr(int8send(right(event_id, 10)::bigint), 5)
+            ) then 'replayed' else 'orphaned' end
+            where projection = %s and resolved_at is null and not exists (
+                select from ledgerfold.quarantine q
+                where (q.build, q.event_id, q.tx_hash) = (%s, f.event_id, f.tx_hash))
+            returning resolution""",
         [projection, build],
     )
+    replayed = (await closed.fetchall()).count(("replayed",))
     left = await connection.execute(
         "select from ledgerfold.failures where projection = %s and resolved_at is null", [projection]
     )
     await record(connection, build)
-    await counters.add(connection, "replay_outcomes", {"replayed": closed.rowcount, "still_failing": left.rowcount})
+    await counters.add(connection, "replay_outcomes", {"replayed": replayed, "still_failing": left.rowcount})
 
 
 async def ask_for_replay(connection: Connection, projection: str) -> None:

@@ -7,7 +7,8 @@ from psycopg import AsyncClientCursor
 from psycopg.sql import SQL, Composable, Identifier, Placeholder
 
 from ledgerfold.indexer.coverage import ALL, Span
-from ledgerfold.readmodel.builds import Build, Checkpoint, names
+from ledgerfold.readmodel.builds import Build, names
+from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Database
 

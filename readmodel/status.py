@@ -11,8 +11,9 @@ from psycopg.sql import SQL
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
-from ledgerfold.readmodel.builds import Build, deployments
+from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.checks import FailedCheck
+from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.state import State, read_state
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.leases import held_jobs
@@ -122,13 +123,14 @@ async def read_status(database: Database) -> Status:
         for contract, watch in coverage.watches.items()
     ]
     names = {name for watch in coverage.watches.values() for name in watch.projections}
+    jobs = await held_jobs(database)
     projections = [
-        _projection(state, name, await _findings(database, state.build(name)))
+        _projection(state, name, jobs, await _findings(database, state.build(name)))
         for name in sorted(names | {each.projection for each in state.builds})
     ]
     return Status(
         network=coverage.passphrase,
-        worker_alive="poller" in await held_jobs(database),
+        worker_alive="poller" in jobs,
         reorg=Reorg(halt.detected_at, halt.ledger, halt.detail) if halt else None,
         latest_ledger=max((c.latest_ledger for c in contracts if c.latest_ledger and not c.dropped), default=None),
         folded_ledger=_folded_ledger(coverage, projections),
@@ -194,18 +196,29 @@ async def _findings(database: Database, live: Build | None) -> _Findings:
     return findings
 
 
-def _projection(state: State, name: str, findings: _Findings) -> ProjectionStatus:
+def _projection(state: State, name: str, jobs: list[str], findings: _Findings) -> ProjectionStatus:
     live, filling = state.build(name), state.build(name, "filling")
     watches = deployments(state.coverage, name)
     folded = [_deployment(state.coverage, watch, live, findings) for watch in watches]
+    halted = next((build.error for build in (live, filling) if build and build.error), None)
     return ProjectionStatus(
         name=name,
         version=live.version if live else None,
-        error=next((build.error for build in (live, filling) if build and build.error), None),
+        error=halted or (_standstill(state.coverage, live, jobs) if live else None),
         quarantined=sum(each.quarantined for each in folded),
         deployments=folded,
-        filling=_filling(state.coverage, watches, filling) if filling else None,
+        filling=_filling(state.coverage, watches, filling) if filling and f"rebuild:{name}" in jobs else None,
     )
+
+
+def _standstill(coverage: Coverage, live: Build, jobs: list[str]) -> str | None:
+    """Why a live build is not being folded into, where that is no fault of its own."""
+    if any(checkpoint.basis.epoch != coverage.epoch for checkpoint in live.checkpoints.values()):
+        return "Its tables still hold the history from before a reorg, until their rebuild is done."
+    versions = [int(job.rpartition(":")[2]) for job in jobs if job.startswith(f"projection:{live.projection}:")]
+    if versions and max(versions) < live.version:
+        return f"Version {live.version} built its tables, and no running worker is newer than version {max(versions)}."
+    return None
 
 
 def _deployment(coverage: Coverage, watch: Watch, live: Build | None, findings: _Findings) -> DeploymentStatus:

@@ -9,7 +9,8 @@ import psycopg
 
 from ledgerfold.indexer.coverage import Span, read_coverage
 from ledgerfold.indexer.log import Log
-from ledgerfold.readmodel.builds import deployments, read_builds
+from ledgerfold.readmodel.builds import read_builds
+from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.projector import Progress
 from ledgerfold.scripts.logs import leave_to_bars, logger, on_terminal
 

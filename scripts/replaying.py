@@ -11,6 +11,7 @@ from ledgerfold.scripts.forms import Form, whole
 from ledgerfold.scripts.progress import showing_rebuild
 from ledgerfold.scripts.watches import projection_named
 
+_MOST_LINES = 100
 _ROW_ID = whole(0, 2**63 - 1)
 _ID = Form(
     "a failure's row id, such as 12, or an event id, such as 0000004294967300096-0000000000",
@@ -35,13 +36,16 @@ async def replay(database: Database, chosen: str | None, say: Callable[[str], No
         with showing_rebuild(name) as show:
             await reindex(Log(database), projection_named(name, "A failure"), show)
         outcomes = await database.rows(
-            """select f.id, f.event_id, reason from ledgerfold.failures f
+            """select f.id, f.event_id, reason, resolution from ledgerfold.failures f
                join ledgerfold.builds b on (b.projection, b.state) = (f.projection, 'live')
                left join ledgerfold.quarantine q on (q.build, q.event_id, q.tx_hash) = (b.id, f.event_id, f.tx_hash)
                where f.id = any(%s) order by f.event_id""",
             [ids],
         )
-        for number, event_id, reason in outcomes:
-            failing += reason is not None
-            say(f"{name} #{number}, event {event_id}: {f'still fails with {reason!r}' if reason else 'replayed'}")
+        failing += sum(reason is not None for _, _, reason, _ in outcomes)
+        for number, event_id, reason, resolution in outcomes[:_MOST_LINES]:
+            passed = "orphaned by a reorg" if resolution == "orphaned" else "replayed"
+            say(f"{name} #{number}, event {event_id}: {f'still fails with {reason!r}' if reason else passed}")
+        if len(outcomes) > _MOST_LINES:
+            say(f"And {len(outcomes) - _MOST_LINES:,} more of {name}. In all, {failing:,} still fail.")
     return failing

@@ -36,6 +36,6 @@ def log_unused() -> None:
     given = {name for source in (in_file, os.environ) for name, value in source.items() if value.strip()}
     if ignored := sorted(name for name in given if any(fnmatchcase(name, each) for each in WITHOUT_MEANING)):
         logger.info("These variables have no effect in Ledgerfold", action="ignored_settings", names=ignored)
-    for name in sorted(in_file.keys() - FORMS.keys()):
+    for name in sorted(in_file.keys() - FORMS.keys() - set(ignored)):
         for meant in difflib.get_close_matches(name.upper(), FORMS, n=1, cutoff=0.9):
             logger.warning(f"{DOTENV} sets {name}, which is not a setting. Did you mean {meant}?", action="mistyped")

@@ -15,6 +15,7 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import PollSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.readmodel import builds
+from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.rebuild import reindex
 from ledgerfold.readmodel.token import token
 from ledgerfold.readmodel.worker import run_worker
@@ -85,7 +86,7 @@ class Indexer:
         for projection in self.projections:
             live = await builds.live_build(self.database, projection.name)
             folded = {each: c.span for each, c in live.checkpoints.items()} if live else {}
-            for watch in builds.deployments(coverage, projection.name):
+            for watch in deployments(coverage, projection.name):
                 if folded.get(watch.contract) != coverage.of(watch.contract) or live.version != projection.version:
                     return False
         return True

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from ledgerfold.api.backend import HttpRequest, backend_of
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.indexer.coverage import Watch
-from ledgerfold.readmodel.builds import Build, Checkpoint, deployments
+from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.dao.queries.reader import Reader
+from ledgerfold.readmodel.deployments import Checkpoint, deployments
 from ledgerfold.readmodel.state import State
 
 CONTRACT = Parameter("contract", "a DAO's contract id; the first one configured if left out", str, {"type": "string"})

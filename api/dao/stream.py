@@ -40,7 +40,7 @@ async def _frames(
 ) -> AsyncGenerator[bytes, None]:
     streams, boards = backend.streams, backend.boards
     board, seen, beats, lost = boards.of(contract), boards.posted, streams.beats, boards.lost_listeners
-    ledger = board.ledger or 0
+    ledger, epoch = board.ledger or 0, board.epoch
 
     def sent(each: Frame) -> bytes:
         streams.frames_sent[each.event] += 1
@@ -55,7 +55,12 @@ async def _frames(
     yield sent(frame("notification", payload={"message": "Connected to stream"}))
     while True:
         changed, board = streams.upcoming(), boards.of(contract)
-        if lost != boards.lost_listeners:
+        if epoch != board.epoch:  # the tables now hold another history, whose ledgers may be lower
+            before, epoch = epoch, board.epoch
+            if before is not None:
+                ledger = board.ledger or 0
+                yield resync(missed=True)
+        elif lost != boards.lost_listeners:
             lost = boards.lost_listeners
             yield resync(missed=True)
         elif seen != boards.posted:

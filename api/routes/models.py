@@ -13,7 +13,7 @@ from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import CONTRACT, DEFAULT_LIMIT, LIMIT, ORDER, Query, query_of
 from ledgerfold.indexer.coverage import ALL, Coverage
-from ledgerfold.readmodel.builds import deployments
+from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.queries import Found, Selection, select
 from ledgerfold.readmodel.state import State
 from ledgerfold.readmodel.status import Gap, gaps_of, ledgers_of

@@ -47,6 +47,7 @@ class Readiness(Lag, omit_defaults=True, kw_only=True):
     detail: str | None = None
     reorg: Halt | None = None
     stale_after_ms: int | None = None
+    rpc_failing: bool = False
     worker_alive: bool | None
 
 
@@ -102,7 +103,7 @@ def _readiness(found: Status | str, settings: ApiSettings) -> Readiness:
     status = None if isinstance(found, str) else found
     polled = status.polled if status else []
     lag, begun = lag_of(status, polled, settings), [each.contract_id for each in polled if each.to_ledger is not None]
-    reason, detail = (found, None) if isinstance(found, str) else _trouble(found)
+    reason, detail = (found, None) if isinstance(found, str) else _trouble(found, lag)
     reason = reason or ("indexer_stale" if lag.indexer_stale else None)
     return Readiness(
         status="not ready" if reason else "ready",
@@ -112,12 +113,13 @@ def _readiness(found: Status | str, settings: ApiSettings) -> Readiness:
         detail=detail,
         reorg=halt_of(status, next(iter(begun), None)) if status else None,
         stale_after_ms=round(settings.stale_after * 1000) if lag.indexer_stale else None,
+        rpc_failing=any(each.error and not each.open_gaps for each in polled),
         worker_alive=status.worker_alive if status else None,
         **asdict(lag),
     )
 
 
-def _trouble(status: Status) -> tuple[str | None, str | None]:
+def _trouble(status: Status, lag: Lag) -> tuple[str | None, str | None]:
     """The first reason that indexing is not going on, and a sentence about it."""
     if status.reorg:
         return "reorg_detected", status.reorg.detail
@@ -125,8 +127,9 @@ def _trouble(status: Status) -> tuple[str | None, str | None]:
         for gap in contract.open_gaps:
             return "history_gap", f"{contract.contract_id} lacks ledgers {gap.from_ledger}-{gap.to_ledger}."
     for contract in status.polled:
-        if contract.error:
-            return "rpc_failing", contract.error
+        # One failed call must not take every API copy out of service while its data is still current.
+        if contract.error and (lag.indexer_stale or contract.to_ledger is None):
+            return "rpc_failing", "The RPC is failing. /api/v1/status says how."
     for projection in status.projections:
         if projection.error and not all(each.dropped for each in projection.deployments):
             return "projection_halted", f"The projection {projection.name} has halted. /api/v1/status says why."

@@ -42,7 +42,7 @@ class Record(NamedTuple):
     ledger: int
     created_at: datetime
     resolved_at: datetime | None
-    resolution: Literal["replayed", "resolved", "ignored"] | None
+    resolution: Literal["replayed", "orphaned", "resolved", "ignored"] | None
     category: Category
 
 

@@ -16,9 +16,14 @@ def changing(dao: Dao, event: Event, address: str) -> Iterator[Member]:
     if member is None:
         named = dao.names.get(address)
         member = dao.members.add(Member(address, name=named.name if named else None))
+    state, was_unseen = dao.state, member.joined_ledger is None and not member.exited
     _count(dao, member, -1)
     yield member
+    if was_unseen and member.exited and state.unseen_members:
+        state.unseen_members -= 1
+        state.active_members -= 1
     _count(dao, member, +1)
+    state.total_members = max(state.total_members, state.joined_members, state.active_members)
     member.active_since = None if member.exited else member.joined_ledger
     member.updated_at = event.origin.closed_at
     dao.signal(event, "members")
@@ -26,7 +31,7 @@ def changing(dao: Dao, event: Event, address: str) -> Iterator[Member]:
 
 def _count(dao: Dao, member: Member, sign: int) -> None:
     state, has_joined = dao.state, member.joined_ledger is not None
-    state.total_members += sign * has_joined
+    state.joined_members += sign * has_joined
     if member.exited:
         return
     state.active_members += sign * has_joined

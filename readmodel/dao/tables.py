@@ -32,8 +32,10 @@ class State(Row):
     repayment_field: RepaymentField | None = None
     default_penalty_bps: Number | None = None
     editing_period: int | None = None
-    total_members: Number = 0
+    total_members: Number = 0  # if history is not whole, the least that it can be
+    joined_members: Number = 0  # those whose joining was seen
     active_members: Number = 0
+    unseen_members: Number = 0  # of the active ones, those known only from a published count
     total_staked: int = 0
     total_contribution: int = 0
     loan_proposals: Number = 0  # the highest id seen plus one, which is the count when history is whole

@@ -16,6 +16,7 @@ def interest_collected(event: InterestCollected, dao: Dao) -> None:
         raise ValueError(f"interest cannot be split among {members} members")
     asset = event.asset or state.base_token
     if not dao.check(event, "active_members", state.active_members, members):
+        state.unseen_members = max(0, state.unseen_members + members - state.active_members)
         state.active_members, state.total_members = members, max(members, state.total_members)
     pool = pool_of(dao, asset)
     share, remainder = divmod(event.amount + pool.carry, members)

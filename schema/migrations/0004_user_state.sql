@@ -12,7 +12,8 @@ create table ledgerfold.failures (
     ledger integer not null,
     created_at timestamptz not null default now(),
     resolved_at timestamptz,
-    resolution text check (resolution in ('replayed', 'resolved', 'ignored')),  -- the first by a rebuild
+    -- A rebuild sets the first two, and an operator the others.
+    resolution text check (resolution in ('replayed', 'orphaned', 'resolved', 'ignored')),
     note text,
     unique (projection, event_id, tx_hash),
     check ((resolved_at is null) = (resolution is null))

@@ -137,13 +137,14 @@ async def test_a_stream_opened_before_anything_is_indexed_hears_the_first_fold(a
 
 
 async def test_a_rebuild_signals_every_channel_and_says_when_it_replayed_an_event(api, commit, indexer, database):
+    [folds_now] = await indexer.logged()
     async with changes(api) as listener:
         await indexer.reindex()
         assert await listener.notices(6) == [(each, "reindex") for each in ALL_CHANGED]
         await database.rows(
             """insert into ledgerfold.failures (projection, contract, event_id, tx_hash, ledger)
-               values ('dao', %s, 'folds now', '', 1)""",
-            [DAO],
+               values ('dao', %s, %s, %s, 1)""",
+            [DAO, folds_now.id, folds_now.tx_hash],
         )
         await indexer.reindex()
         assert await listener.notices(6) == [(each, "replay") for each in ALL_CHANGED]
@@ -190,3 +191,20 @@ async def test_one_address_has_one_cap_for_both_streams(database, database_url):
         await api.until_streams(0)
         async with changes(api), changes(api):
             assert "ourdao_sse_connections 2.0" in (await api.get("/metrics")).text
+
+
+async def test_after_a_reorg_an_open_stream_is_told_to_resync_and_counts_the_new_chains_ledgers(
+    api, chain, commit, database, indexer
+):
+    emit(chain, "joined", xdr.void())
+    await commit()
+    async with changes(api) as stream:
+        indexer.configure(recover=True)
+        chain.reset(first_ledger=100)
+        join(chain, BO)
+        chain.close()
+        await indexer.catch_up()
+        while (frame := await stream.data())["type"] != "resync":
+            pass
+        assert (frame["payload"]["missed"], int(stream.last_id) <= chain.latest) == (True, True)
+    assert await database.rows("select resolution from ledgerfold.failures") == [("orphaned",)]

@@ -5,14 +5,16 @@ import pytest
 
 from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.continuity import Reorg, halt
+from ledgerfold.indexer.recovery import Recovery, recover
 from ledgerfold.indexer.simulator import Fault, xdr
-from ledgerfold.indexer.stellar.position import end_of
+from ledgerfold.indexer.stellar.position import ORIGIN, end_of
 from ledgerfold.readmodel import builds
 from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.state import SharedReading
 from ledgerfold.readmodel.status import Filling, read_status
 from ledgerfold.readmodel.token import token
 from ledgerfold.schema import counters
+from ledgerfold.schema.leases import Lease
 from tests.api.serving import OTHER, TOKEN, serving, transfer
 
 
@@ -63,7 +65,8 @@ async def test_lag_and_a_build_being_filled_are_counted_in_ledgers(api, indexer,
     await database.rows("update ledgerfold.watches set latest_ledger = latest_ledger + 7")
     await database.rows("update ledgerfold.checkpoints set through = %s", [end_of(chain.latest - 2)])
     await builds.create_build(database, token)
-    status = await read_status(database)
+    assert (await read_status(database)).projections[0].filling is None, "nobody is filling it"
+    status = await Lease(database, "rebuild:token").run(lambda: read_status(database))
     assert (status.folded_ledger, status.projections[0].deployments[0].lag) == (chain.latest - 2, 2)
     assert status.projections[0].filling == Filling(token.version, 0, chain.latest - chain.oldest + 1)
     assert (await api.json("/ready"))["estimatedLagSeconds"] == (7 + 2) * 5
@@ -248,3 +251,28 @@ async def test_callers_share_a_reading_but_never_one_that_began_before_they_aske
     leaver.cancel()
     finish.set()
     assert await asyncio.gather(first, *later) == [0, 1, 1, 1]
+
+
+async def test_a_failing_rpc_shows_at_once_and_fails_readiness_only_when_the_data_is_stale(api, database, indexer):
+    await fold(indexer)
+    await database.rows("update ledgerfold.watches set error = 'http://node.internal is unreachable'")
+    assert ((found := await api.json("/ready"))["ready"], found["rpcFailing"]) == (True, True)
+    await database.rows("update ledgerfold.watches set polled_at = now() - interval '1 hour'")
+    assert (await reason(api), "node.internal" in (await api.get("/ready")).text) == ("rpc_failing", False)
+
+
+async def test_tables_from_before_a_reorg_are_not_ready_until_they_are_rebuilt(api, database, indexer):
+    await fold(indexer)
+    await halt(database, Reorg(5, "The hash differs."))
+    await recover(database, Recovery(0, ORIGIN, 1, 0, None))
+    assert await reason(api) == "projection_halted"
+    await indexer.reindex()
+    assert await reason(api) is None
+
+
+async def test_a_build_that_only_an_older_worker_is_left_for_is_not_ready(api, database, indexer):
+    await fold(indexer)
+    await database.rows("update ledgerfold.builds set version = 2")
+    indexer.start()
+    assert await indexer.run_until(lambda: reason(api)) == "projection_halted"
+    assert "no running worker is newer than version 1" in (await api.json("/api/v1/status"))["projections"][0]["error"]

@@ -162,15 +162,16 @@ def test_worker_records_the_fold_settings_of_the_project_file(ledgerfold, histor
 async def test_replay_reports_each_failure_and_fails_while_any_does(ledgerfold, indexer, chain, database):
     contract = xdr.contract(7)
     chain.emit(contract, [xdr.symbol("transfer")], xdr.void())
+    mended = chain.emit(contract, [xdr.symbol("mint"), xdr.address(contract)], xdr.i128(1))
     chain.close()
     await indexer.watch({contract: ["token"]})
     await indexer.catch_up()
     [broken] = await indexer.quarantine()
-    mended = "0000004294967300096-0000000000"  # as an earlier version of the projection would have left it
+    # As an earlier version of the projection would have left it.
     [(row,)] = await database.rows(
         """insert into ledgerfold.failures (projection, contract, event_id, tx_hash, ledger)
-           values ('token', %s, %s, '', 1000) returning id""",
-        [contract, mended],
+           values ('token', %s, %s, %s, 1000) returning id""",
+        [contract, mended, chain.events[-1]["txHash"]],
     )
 
     by_row, by_event, every = (

@@ -49,6 +49,10 @@ class Folded(Tables):
         self._seen = 0
         self.quarantine = []
 
+    def skip(self, chain):
+        """As if indexing began only now."""
+        self._seen = len(chain.closed.rendered)
+
     async def catch_up(self, chain):
         events = [_decode(event) for event in chain.closed.rendered[self._seen :]]
         self._seen += len(events)

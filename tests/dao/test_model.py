@@ -123,3 +123,13 @@ def test_refused_call_publishes_nothing(chain):
     with pytest.raises(Refused, match="a member already"):
         membership.join(activity.dao, activity.accounts[0])
     assert activity.dao.published == {"init": 1, "joined": 2}
+
+
+@pytest.mark.parametrize("seed", range(8))
+async def test_after_a_late_start_no_member_is_counted_twice(seed):
+    activity, late = DaoActivity(Chain(), CONTRACT, generation=1, members=9, seed=seed), Folded()
+    play(activity, 60)
+    late.skip(activity.dao.chain)
+    play(activity, 120)
+    await late.catch_up(activity.dao.chain)
+    assert 0 < late.state.active_members <= late.state.total_members <= 9

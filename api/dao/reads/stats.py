@@ -113,6 +113,9 @@ def _configured(status: Status, settings: ApiSettings) -> Iterator[DaoContract]:
                 status="cold_start" if lag.last_indexed_ledger is None else "stale" if lag.indexer_stale else "ok",
                 reorg_detected=status.reorg is not None,
             )
+    for contract in settings.contract_ids:
+        if contract not in polled:  # no worker has recorded it yet
+            yield DaoContract(contract, None, None, None, None, False, "cold_start", status.reorg is not None)
 
 
 @get("/api/contracts")

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, number, number_parameter, timestamp
+from ledgerfold.api.dao.scope import is_frontend, scope_of
 from ledgerfold.api.dao.users.access import operator_of
 from ledgerfold.api.dao.users.parameters import BEFORE, text_parameter
 from ledgerfold.api.errors import ApiError
@@ -53,7 +54,7 @@ class Failed(Struct):
     error: failed.Category
     created_at: str
     resolved_at: str | None
-    resolution: Literal["replayed", "resolved", "ignored"] | None
+    resolution: Literal["replayed", "orphaned", "resolved", "ignored"] | None
 
 
 class Reevaluated(Struct, rename="camel"):
@@ -105,6 +106,8 @@ def _served(record: failed.Record) -> Failed:
 async def failed_events(request: HttpRequest) -> Response[bytes]:
     database, query = backend_of(request).database, query_of(request.scope)
     wanted, before, limit = _filter(query), BEFORE.read(query), LIMIT.read(query) or DEFAULT_LIMIT
+    if is_frontend(request) and not wanted.contract and (watch := (await scope_of(request)).watch):
+        wanted = wanted._replace(contract=watch.contract)  # it shows one DAO, and resolves all that it is given
     response = json_response([_served(record) for record in await failed.newest(database, wanted, before, limit)])
     response.set_header("x-total-count", str(await failed.count(database, wanted)))
     return response

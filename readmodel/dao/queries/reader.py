@@ -10,9 +10,10 @@ from psycopg.sql import SQL, Composable, Identifier, Literal
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.indexer.stellar.position import ORIGIN, Position
 from ledgerfold.readmodel import FailedCheck, Row
-from ledgerfold.readmodel.builds import Build, Checkpoint, names
+from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.columns import TYPES
 from ledgerfold.readmodel.dao.tables import ONLY, State
+from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.queries import along_indexes
 from ledgerfold.schema.database import Database
 
