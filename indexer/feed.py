@@ -38,9 +38,9 @@ class _Index(NamedTuple):
 
 
 _INDEXES = {
-    "contract": _Index("events", "contract", "int"),
-    "symbol": _Index("events", "symbol", "text"),
     "address": _Index("mentions", "address", "int"),
+    "symbol": _Index("events", "symbol", "text"),
+    "contract": _Index("events", "contract", "int"),
 }
 
 _CHECKS = {
@@ -145,12 +145,14 @@ class Feed:
         if len(candidates) < 2:
             return next(iter(candidates), None), span
         direction = "desc" if descending else "asc"
-        probes = (
-            f"(select at from ({_entries(name, direction)}) i order by lead {direction}, at {direction} "
-            f"offset {WINDOW} limit 1)"
-            for name in candidates
+        # Each probe runs only if those before it, which tend to be sparser, did not run out of entries.
+        probes = ", ".join(
+            f"""lateral (select case when {f"p{n - 1}.at is not null" if n else "true"} then (
+                    select at from ({_entries(name, direction)}) i order by lead {direction}, at {direction}
+                    offset {WINDOW} limit 1) end as at offset 0) p{n}"""
+            for n, name in enumerate(candidates)
         )
-        [reached] = await self._database.rows(f"select {', '.join(probes)}", values | _bounds(span))
+        [reached] = await self._database.rows(f"select * from {probes}", values | _bounds(span))
         end = span.after if descending else span.through
         reach = {name: unpack(at) if at else end for name, at in zip(candidates, reached, strict=True)}
         driver = (min if descending else max)(reach, key=reach.__getitem__)

@@ -73,7 +73,7 @@ async def test_no_page_reads_more_of_a_large_table_than_it_serves(dao, database,
                 await lists.rows(reader, tables.Document, page, **filters)
             for symbol in (None, "pset", "paused"):
                 await events.admin_log(reader, page, symbol)
-            assert (await events.loan_timeline(reader, 7, page._replace(descending=False))).total == 10
+            assert (await events.loan_timeline(reader, 7, page._replace(descending=False, limit=2001))).total == 10
         for before in ((2**53, ""), (10, "8")):
             assert len((await members.active_members(reader, before, 5))[0]) == 5
         await database.rows("analyze")

@@ -24,7 +24,7 @@ async def treasury_timeline(dao: Reader, number: int, page: Page) -> Timeline:
 
 
 async def _timeline(dao: Reader, page: Page, *subjects: dict[str, object]) -> Timeline:
-    entries = merged([dao.page(TimelineEntry, page, subject) for subject in subjects], "event_id", page)
+    entries = merged([dao.page(TimelineEntry, page, {}, **subject) for subject in subjects], "event_id", page)
     counts = [SQL("(select count(*) from ({}) e)").format(dao.all(TimelineEntry, **subject)) for subject in subjects]
     found, _ = await dao.read(Timeline, record(event_ids=many(entries, "event_id"), total=SQL(" + ").join(counts)))
     return found

@@ -102,7 +102,7 @@ class Reader(NamedTuple):
         return SQL("select * from {} where {}").format(self._table(row_type), SQL(" and ").join(conditions))
 
     def page(self, row_type: type[Row], page: Page, lead: Mapping[str, object], **equal: object) -> Composable:
-        """Walks the index that begins with the columns of `lead`, and checks `equal` on what that gives.
+        """Walks the index on the one column of `lead`, or else the key, and checks `equal` on what that gives.
 
         With "=" a lead column would drop out of the order, and another index could serve. Postgres cannot end such a
         walk at the far end of the page, so what it finds beyond that is dropped afterwards.
