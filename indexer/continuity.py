@@ -17,6 +17,7 @@ from ledgerfold.indexer.coverage import Halt
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pager import Pager
+from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import just_before
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, from_any_node
 from ledgerfold.schema.database import Connection, Database
@@ -43,6 +44,7 @@ class Continuity:
         self._checking = asyncio.Lock()  # one stream checks, and the others wait for its verdict
         self._checked_at: float | None = None
         self._in_doubt = self._anchor_due = False
+        self._tip = (0, 0)  # the highest that a page has reached, and its close time
 
     def doubt(self) -> None:
         self._in_doubt = True
@@ -58,6 +60,15 @@ class Continuity:
                 await self._check_witnesses(pager)
             self._anchor_due = await self._check_anchor()
             self._checked_at, self._in_doubt = time.monotonic(), False
+
+    def check_times(self, page: Page) -> None:
+        """Costs nothing, so it is done for empty pages too, which is how a silent contract notices a reset."""
+        tip, tip_closed = self._tip
+        for ledger, closed in page.close_times.items():
+            if ledger < tip and closed > tip_closed:
+                raise Reorg(tip, f"The node's ledger {ledger} closed after our ledger {tip}.")
+        if page.at_tip and page.latest_ledger > tip and page.latest_ledger in page.close_times:
+            self._tip = page.latest_ledger, page.close_times[page.latest_ledger]
 
     async def check_page(self, pager: Pager, *unlogged: RawEvent) -> None:
         """Called after a page of events was fetched, so that a reset at any time before it shows.

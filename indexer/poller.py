@@ -50,8 +50,11 @@ class Poller:
 
     async def run(self) -> None:
         """Polls until cancelled. Whenever it is unsure where it stands, it starts again from the database."""
+        epoch = 0
         while True:
             coverage = await read_coverage(self.log.database)
+            if coverage.halt or coverage.epoch != epoch:  # nothing that it knew of the chain holds
+                epoch, self.continuity = coverage.epoch, Continuity(self.log, self.rpc, self.settings.passphrase)
             try:
                 if coverage.halt:
                     await self._sit_out(coverage)
@@ -65,7 +68,6 @@ class Poller:
                 await halt(self.log.database, reorg)
 
     async def _sit_out(self, halted: Coverage) -> None:
-        self.continuity = Continuity(self.log, self.rpc, self.settings.passphrase)  # nothing that it knew holds
         if not self.settings.recover:
             return await self._until_plan_changes(halted)
         try:
@@ -160,6 +162,7 @@ class _Tail:
             except OutOfRange as refusal:
                 # While a page is being appended the stream is not ours to change. The next round is refused again.
                 return None if previous else await self._refused(after, refusal)
+            self._poller.continuity.check_times(page)
             if page.events:
                 await self._poller.continuity.check_page(self._pager, *(previous.events[-1:] if previous else ()))
         self._refusals = 0

@@ -25,6 +25,7 @@ class Page(Struct):
     latest_ledger: int
     oldest_ledger: int | None  # version 22 does not say
     reply_hash: bytes
+    close_times: dict[int, int] = {}  # of the node's oldest and latest ledgers, in Unix seconds; from version 23
 
     @property
     def at_tip(self) -> bool:
@@ -37,6 +38,8 @@ class _Result(Struct, rename="camel"):
     latest_ledger: int
     cursor: str = ""
     oldest_ledger: int | None = None
+    latest_ledger_close_time: int | None = None
+    oldest_ledger_close_time: int | None = None
 
 
 def read_page(rpc: Rpc, reply: Reply, after: Position) -> Page:
@@ -54,7 +57,12 @@ def read_page(rpc: Rpc, reply: Reply, after: Position) -> Page:
     is_marker = parts_of(result.cursor)[3] >= LAST_INDEX - 1
     through = end_of(ledger_of(result.cursor)) if is_marker else result.cursor
     events = [event for event in result.events if event.id > after and event.type != "diagnostic"]
-    return Page(after, max(after, through), events, result.latest_ledger, result.oldest_ledger, reply.hash)
+    ends = {
+        result.oldest_ledger: result.oldest_ledger_close_time,
+        result.latest_ledger: result.latest_ledger_close_time,
+    }
+    times = {ledger: time for ledger, time in ends.items() if ledger and time}
+    return Page(after, max(after, through), events, result.latest_ledger, result.oldest_ledger, reply.hash, times)
 
 
 def _flaw_in(result: _Result) -> str | None:

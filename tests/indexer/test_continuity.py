@@ -68,6 +68,16 @@ async def test_a_reset_halts_a_silent_contract_and_again_after_it_is_cleared(cha
     assert (await indexer.coverage()).of(A).last_ledger == 1010
 
 
+async def test_a_reset_that_has_grown_past_a_silent_contract_is_seen_on_the_next_empty_page(chain, indexer):
+    chain.close(10)
+    await tail(indexer)
+    with chain.lock:
+        chain.reset()
+        chain.close(30)
+    assert (await halted(indexer)).detail == "The node's ledger 1000 closed after our ledger 1010."
+    assert (await indexer.coverage()).of(A).last_ledger == 1010
+
+
 async def test_a_silent_contracts_first_event_is_not_taken_from_a_new_chain(chain, indexer):
     chain.close(10)
     await tail(indexer)
