@@ -16,7 +16,7 @@ from ledgerfold.schema import counters
 from ledgerfold.schema.database import Fenced
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import Lease
-from ledgerfold.schema.processes import keep_watch
+from ledgerfold.schema.processes import keep_watch, show_life
 from ledgerfold.schema.signals import notify
 from ledgerfold.schema.tasks import first_of
 
@@ -43,6 +43,7 @@ def rebuild_lease(log: Log, projection: Projection) -> Lease:
 async def reindex(
     log: Log, projection: Projection, on_progress: Callable[[Progress], None] = lambda progress: None
 ) -> Progress:
+    await show_life(log.database)
     rebuilding = rebuild_lease(log, projection).run(partial(rebuild, log, projection, on_progress))
     return await first_of(rebuilding, keep_watch(log.database))
 

@@ -25,7 +25,7 @@ from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import Lease
 from ledgerfold.schema.migrate import migrate
-from ledgerfold.schema.processes import keep_watch
+from ledgerfold.schema.processes import keep_watch, show_life
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import first_of
 
@@ -45,7 +45,7 @@ async def run_worker(
 ) -> None:
     """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
     log = log or Log(database)
-    await _persistently(partial(_migrate, database))
+    await _persistently(partial(_join, database))
     # Recording the list could wait for ever behind a frozen worker, so the watch is kept from the start.
     await first_of(keep_watch(database), _persistently(partial(_record, database, wanted, fold_settings)))
     async with Rpc(endpoint) as rpc, Signals(database) as signals:
@@ -57,9 +57,10 @@ async def run_worker(
         )
 
 
-async def _migrate(database: Database) -> None:
+async def _join(database: Database) -> None:
     async with await database.connect() as connection:
         await migrate(connection)
+    await show_life(database)
 
 
 async def _record(

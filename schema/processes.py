@@ -14,22 +14,30 @@ from ledgerfold.schema.database import Database
 from ledgerfold.schema.leases import RENEW_EVERY, TERM
 
 
+async def show_life(database: Database) -> None:
+    """Also ends the transactions of any process that has stopped doing so.
+
+    Such a one stays on record for a day, because it may wake, begin another transaction and freeze again.
+    """
+    await database.rows(
+        """with alive as (
+               insert into ledgerfold.processes values (%(name)s, now())
+               on conflict (name) do update set seen_at = excluded.seen_at
+           ), forgotten as (
+               delete from ledgerfold.processes where name in (
+                   select name from ledgerfold.processes where seen_at < now() - interval '1 day' and name <> %(name)s
+                   for update skip locked)
+           )
+           select pg_terminate_backend(pid) from pg_stat_activity join ledgerfold.processes on name = application_name
+           where seen_at < now() - %(term)s and name <> %(name)s and usename = session_user
+               and xact_start is not null""",
+        {"name": database.name, "term": TERM},
+    )
+
+
 async def keep_watch(database: Database) -> NoReturn:
-    """Shows that this process is alive, and ends the transactions of any that has stopped showing it."""
+    """Call `show_life` once before it, so that no transaction begins while the process is unknown."""
     while True:
-        with suppress(psycopg.OperationalError):
-            await database.rows(
-                """with alive as (
-                       insert into ledgerfold.processes values (%(name)s, now())
-                       on conflict (name) do update set seen_at = excluded.seen_at
-                   ), gone as (
-                       delete from ledgerfold.processes where name in (
-                           select name from ledgerfold.processes where seen_at < now() - %(term)s and name <> %(name)s
-                           for update skip locked)
-                       returning name
-                   )
-                   select pg_terminate_backend(pid) from pg_stat_activity join gone on name = application_name
-                   where usename = session_user and xact_start is not null""",
-                {"name": database.name, "term": TERM},
-            )
         await asyncio.sleep(RENEW_EVERY / 2)
+        with suppress(psycopg.OperationalError):
+            await show_life(database)

@@ -16,7 +16,8 @@ from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.simulator import Fault, Node, Simulator
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.migrate import migrate
-from ledgerfold.schema.tasks import background
+from ledgerfold.schema.processes import keep_watch
+from ledgerfold.schema.tasks import background, first_of
 from tests.api.serving import Listener
 from tests.soak.history import FIRST, LATE, MOST_LAG, History
 
@@ -98,7 +99,8 @@ class Simulation:
             self._listening = await stack.enter_async_context(background(self._client.run()))
             self._add_worker()
             self._add_worker()
-            await self._shake()
+            async with asyncio.timeout(self._cast.patience):
+                await self._shake()
             await self._settle()
 
     async def _shake(self):
@@ -126,7 +128,8 @@ class Simulation:
 
     async def _watch(self, *contracts):
         async with Database(self._url) as database:
-            await watchlist.record(database, {each: ["token"] for each in contracts})
+            # As a starting worker does, since every other one may be frozen with its locks held.
+            await first_of(watchlist.record(database, {each: ["token"] for each in contracts}), keep_watch(database))
 
     def _add_worker(self):
         self._workers.append(self._cast.worker(page_limit=self._rng.choice([2, 7, 10_000])))
