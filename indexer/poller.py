@@ -109,6 +109,7 @@ class _Tail:
         self._backoff = Backoff(longest=poller.settings.max_backoff)
         self._start_ledger = None if stream.restart_after else poller.settings.start_ledger
         self._refusals = 0
+        self._floor, self._floor_has_fallen = 0, False
         self._advanced_at = time.monotonic()
 
     async def run(self) -> None:
@@ -147,10 +148,19 @@ class _Tail:
         if self._start_ledger:
             return end_of(self._start_ledger - 1)
         node, lookback = await self._rpc.health(), self._settings.start_lookback
+        self._floor = node.oldest_ledger
         floor = min(node.oldest_ledger + 2 ** min(self._refusals, 20) // 2, node.latest_ledger)
         if self._stream.restart_after:
             return max(self._stream.restart_after, end_of(max(floor, 1) - 1))
         return end_of(max(floor, 1, node.latest_ledger - lookback if lookback is not None else 0) - 1)
+
+    def _floor_fell(self, page: Page) -> bool:
+        """Since the start was chosen, as it does in a reset. A pool can look so every time, so it counts only once."""
+        fell = bool(
+            self._floor and page.oldest_ledger and page.oldest_ledger < self._floor and not self._floor_has_fallen
+        )
+        self._floor_has_fallen |= fell
+        return fell
 
     async def _fetch(self, previous: Page | None) -> Page | None:
         """The stream's next page, or the one after a page that is still being appended."""
@@ -162,6 +172,8 @@ class _Tail:
             except OutOfRange as refusal:
                 # While a page is being appended the stream is not ours to change. The next round is refused again.
                 return None if previous else await self._refused(after, refusal)
+            if not (previous or self._stream.cursor) and self._floor_fell(page):
+                return None
             self._poller.continuity.check_times(page)
             if page.events:
                 await self._poller.continuity.check_page(self._pager, *(previous.events[-1:] if previous else ()))

@@ -113,11 +113,12 @@ async def recover(database: Database, recovery: Recovery) -> None:
             raise Fenced
         cut = {"cut": recovery.cut, "origin": ORIGIN}
         await connection.execute("delete from ledgerfold.witnesses")
-        # A watch that loses all its coverage starts where it did before, or at the beginning of a new chain.
+        # A watch that loses all its coverage starts where it did before, or else at the node's oldest ledger.
         await connection.execute(
-            """update ledgerfold.watches w set restart_after = case when %(cut)s = %(origin)s then %(cut)s
-                   else coalesce((select min(after) from ledgerfold.coverage where contract = w.contract),
-                                 restart_after) end""",
+            """update ledgerfold.watches w set restart_after = case when %(cut)s = %(origin)s then %(origin)s else (
+                   select case when min(after) > %(cut)s then min(after)
+                               when count(*) > 0 then %(origin)s else w.restart_after end
+                   from ledgerfold.coverage where contract = w.contract) end""",
             cut,
         )
         await connection.execute("delete from ledgerfold.coverage where after >= %(cut)s or kind = 'gap'", cut)

@@ -162,3 +162,20 @@ async def test_events_numbered_afresh_by_an_upgrade_are_no_reorg(chain, node, in
     ids += emit(chain, A)
     node.version, node.chain = 23, chain
     assert await index(indexer, A) == ids
+
+
+async def test_a_start_that_was_chosen_just_before_a_reset_is_chosen_again(chain, indexer, monkeypatch):
+    health, ids = Rpc.health, []
+
+    async def health_and_then_a_reset(rpc):
+        found = await health(rpc)
+        if not ids:
+            chain.reset(first_ledger=970)
+            ids.extend(emit(chain, A))
+            chain.close(60)
+        return found
+
+    monkeypatch.setattr(Rpc, "health", health_and_then_a_reset)
+    await watch(indexer, A)
+    await indexer.catch_up()
+    assert await indexer.logged_ids() == ids != []
