@@ -25,6 +25,8 @@ class Fault(Enum):
     HANG = auto()
     OVERSIZED = auto()
     REPEAT = auto()
+    REDELIVER = auto()
+    """The previous page again, if it was of the same filters and began no later. So it leaves nothing out."""
 
 
 _HTML = "<html><head><title>{0}</title></head><body><h1>{0}</h1></body></html>"

@@ -85,6 +85,7 @@ class Simulator:
         self._requests: deque[Request] = deque(maxlen=REQUESTS_KEPT)
         self._faults: defaultdict[str | None, deque[Fault]] = defaultdict(deque)
         self._last_result: dict[str, list[bytes]] = {}
+        self._last_params: dict[str, Any] = {}
         self._turns = count()
 
     @property
@@ -175,7 +176,8 @@ class Simulator:
             raise RpcError(METHOD_NOT_FOUND, "method not found")
         if error := faults.rpc_error(fault, call.method):
             raise error
-        if fault is not Fault.REPEAT or call.method not in self._last_result:
+        redeliver = fault is Fault.REDELIVER and _goes_on_from(self._last_params.get(call.method), call.params)
+        if not redeliver and (fault is not Fault.REPEAT or call.method not in self._last_result):
             nodes = self.nodes
             node = nodes[next(self._turns) % len(nodes)]
             chain = node.chain or self.chain
@@ -183,6 +185,7 @@ class Simulator:
             with chain.lock:
                 result = _METHODS[call.method](View(chain, node, settings), call.params)
             self._last_result[call.method] = result if isinstance(result, list) else [msgspec.json.encode(result)]
+            self._last_params[call.method] = call.params
         return self._last_result[call.method]
 
     async def _send(self, request: web.Request, pieces: list[bytes], fault: Fault | None = None) -> web.StreamResponse:
@@ -211,3 +214,10 @@ def _opening(id: int | str | None, member: bytes) -> bytes:
 
 def _failure(id: int | str | None, error: RpcError) -> list[bytes]:
     return [_opening(id, b"error"), msgspec.json.encode(error.body), b"}"]
+
+
+def _goes_on_from(earlier: Any, later: Any) -> bool:
+    match earlier, later:
+        case {"pagination": {"cursor": str(before)}}, {"pagination": {"cursor": str(after)}}:
+            return before <= after and earlier.get("filters") == later.get("filters")
+    return False

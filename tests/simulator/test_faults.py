@@ -109,3 +109,14 @@ def test_a_taken_port_and_a_mistyped_method_are_named(chain, simulator):
         pass
     with pytest.raises(LedgerfoldError, match="getEvent'"):
         simulator.fail(Fault.CRASH, method="getEvent")
+
+
+def test_a_page_is_redelivered_only_to_a_request_that_goes_on_from_it(chain, simulator, rpc):
+    first, second, _ = (chain.emit(xdr.contract(1), [], xdr.void()) for _ in range(3))
+    chain.close()
+    page = rpc(pagination={"cursor": first, "limit": 1})
+    simulator.fail(Fault.REDELIVER)
+    assert rpc(pagination={"cursor": second}) == page
+    later = rpc(pagination={"cursor": second})
+    simulator.fail(Fault.REDELIVER)
+    assert rpc(pagination={"cursor": first, "limit": 1}) == page != later

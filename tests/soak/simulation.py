@@ -22,7 +22,9 @@ from tests.api.serving import Listener
 from tests.soak.history import FIRST, LATE, MOST_LAG, History
 
 _BLOWS = 30
-_FAULTS = [each for each in Fault if each not in (Fault.HANG, Fault.OVERSIZED, Fault.RATE_LIMIT_RETRY_AFTER)]
+_SLOW = (Fault.HANG, Fault.OVERSIZED, Fault.RATE_LIMIT_RETRY_AFTER)
+# REPEAT can hand one worker a later page that another asked for: a node leaving events out, which no client can see.
+_FAULTS = [each for each in Fault if each not in (*_SLOW, Fault.REPEAT)]
 _INTERRUPTED = (httpx.TransportError, StopAsyncIteration, ConnectionError)
 
 
