@@ -67,7 +67,9 @@ class Policy:
             else:
                 await self._app(scope, receive, send_with_headers)
         except Exception as error:
-            refusal = for_client(error, correlation_id)
+            # Its traceback would form a cycle with this frame, and Granian keeps a connection with an unread body
+            # open for as long as the request is referred to.
+            refusal = for_client(error, correlation_id).with_traceback(None)
             if status is None:
                 body = msgspec.to_builtins(Error(str(refusal), refusal.code, correlation_id)) | dict(refusal.details)
                 headers = {"content-type": JSON, **refusal.headers}

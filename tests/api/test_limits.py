@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 
 from ledgerfold.api import rates
@@ -105,7 +106,9 @@ async def test_a_request_that_is_too_large_is_refused_by_its_part(api):
     assert outcome(await api.get("/health", headers={"cookie": "a" * 16_384})) == (431, "CLIENT_ERROR")
 
 
-async def test_a_body_that_stops_arriving_gets_408_and_a_stream_has_no_such_limit(database, database_url):
+async def test_a_body_that_stops_arriving_gets_408_and_a_stream_has_no_such_limit(database, database_url, request):
+    gc.disable()  # hanging up must not wait for a collection
+    request.addfinalizer(gc.enable)
     async with serving(database_url, request_timeout=0.05, stream_idle_timeout=0.6) as api, api.listen() as listener:
         answer = await exchange(api, b"POST /nowhere HTTP/1.1\r\nhost: localhost\r\ncontent-length: 5\r\n\r\n{")
         head, _, body = answer.partition(b"\r\n\r\n")
