@@ -12,11 +12,11 @@ App: TypeAlias = Callable[[Any, Any, Any], Awaitable[None]]
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 
-class Whole(Struct):
-    """A response that is not a stream."""
+class Whole(Struct, frozen=True, gc=False):
+    """A response that is not a stream. Many requests may be sent the same one, so nothing changes its headers."""
 
     status: int
-    headers: dict[bytes, bytes]
+    headers: Headers
     body: bytes
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
 import msgspec
 import psycopg
@@ -11,6 +11,7 @@ import structlog
 from litestar import Request, Response
 
 from ledgerfold.api.boards import Boards
+from ledgerfold.api.bodies import Bodies
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.chunks import Chunks
 from ledgerfold.api.dao.users.sign_in import SignIn
@@ -20,7 +21,7 @@ from ledgerfold.api.settings import ApiSettings
 from ledgerfold.api.streams import Streams
 from ledgerfold.indexer.feed import Feed
 from ledgerfold.readmodel.projection import Projection
-from ledgerfold.readmodel.state import SharedReading, States
+from ledgerfold.readmodel.state import SharedReading, State, States
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.backoff import Backoff
@@ -73,6 +74,7 @@ class Backend:
         self.database = _ApiDatabase(conninfo, settings)
         self.streams = Streams(settings)
         self.states = States(self.database, on_revision=self.streams.wake)
+        self.bodies = Bodies(self.states, self.streams, settings.cache_bytes)
         self.status = SharedReading(lambda: read_status(self.database))
         self.counters = SharedReading(lambda: read_counters(self.database))
         self.boards = Boards(self.database, self.states, self.streams.wake)
@@ -113,6 +115,14 @@ class Backend:
 def backend_of(request: HttpRequest) -> Backend:
     backend: Backend = request.app.state["backend"]
     return backend
+
+
+async def state_of(request: HttpRequest) -> State:
+    """From a reading that began after the request arrived. The first call uses the cache's, if it has made one."""
+    states, reading = backend_of(request).states, cast(dict[str, object], request.scope).pop("reading", None)
+    if isinstance(reading, Exception):
+        raise reading
+    return states.latest if reading else await states.fresh()
 
 
 def json_response(body: object, status: int = 200, *, cache: Cache = Cache.NO_STORE) -> Response[bytes]:

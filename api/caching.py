@@ -16,17 +16,18 @@ class Cache(StrEnum):
 _NO_STORE, _PRIVATE = Cache.NO_STORE.encode(), Cache.PRIVATE.encode()
 
 
-def apply_policy(scope: Message, response: Whole) -> None:
-    headers = response.headers
-    if response.status != 200 or scope["method"] != "GET" or headers.get(b"cache-control", _NO_STORE) == _NO_STORE:
+def apply_policy(scope: Message, status: int, headers: dict[bytes, bytes], body: bytes) -> None:
+    if status != 200 or scope["method"] != "GET" or headers.get(b"cache-control", _NO_STORE) == _NO_STORE:
         headers[b"cache-control"] = _NO_STORE
         return
-    if header(scope["headers"], b"authorization") is not None:
+    if b"authorization" in scope["fields"]:
         headers[b"cache-control"] = _PRIVATE
-    headers[b"etag"] = etag = b'"%b"' % sha256(response.body).hexdigest()[:32].encode()
-    # A proxy that compresses may have weakened the tag, and If-None-Match compares weakly.
-    held = header(scope["headers"], b"if-none-match")
-    if held and any(each.strip().removeprefix(b"W/") in (etag, b"*") for each in held.split(b",")):
-        response.status, response.body = 304, b""
-        headers.pop(b"content-length", None)
-        headers.pop(b"content-type", None)
+    headers[b"etag"] = b'"%b"' % sha256(body).hexdigest()[:32].encode()
+
+
+def unless_held(response: Whole, held: bytes) -> Whole:
+    """A proxy that compresses may have weakened the tag, and If-None-Match compares weakly."""
+    etag = header(response.headers, b"etag")
+    if etag and any(each.strip().removeprefix(b"W/") in (etag, b"*") for each in held.split(b",")):
+        return Whole(304, [each for each in response.headers if not each[0].startswith(b"content-")], b"")
+    return response

@@ -1,8 +1,9 @@
 """Limits on a request's size and on the time that it takes to arrive. A route gets only a whole request."""
 
 import asyncio
+from itertools import chain
 
-from ledgerfold.api.asgi import App, Message, Receive, Send, header
+from ledgerfold.api.asgi import App, Message, Receive, Send
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.settings import ApiSettings
 
@@ -17,14 +18,13 @@ class Intake:
         self._app, self._body_limit, self._timeout = app, settings.body_limit, settings.request_timeout
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        path, headers = scope["path"], scope["headers"]
-        if len(path) + len(scope["query_string"]) + sum(len(a) + len(b) for a, b in headers) > _HEADER_BYTES:
+        path, fields = scope["path"], scope["fields"]
+        if len(path) + len(scope["query_string"]) + len(b"".join(chain(*scope["headers"]))) > _HEADER_BYTES:
             raise ApiError(431, f"The URL and the headers must be at most {_HEADER_BYTES} bytes together.")
-        if max(map(len, path.split("/"))) > _SEGMENT_LENGTH and not path.startswith(_ANY_LENGTH):
+        if len(path) > _SEGMENT_LENGTH < max(map(len, path.split("/"))) and not path.startswith(_ANY_LENGTH):
             raise ApiError(414, f"A path parameter must be at most {_SEGMENT_LENGTH} characters.")
-        announced = int(header(headers, b"content-length") or 0)
-        if announced or header(headers, b"transfer-encoding"):
-            self._refuse_over_limit(announced)
+        if b"content-length" in fields or b"transfer-encoding" in fields:
+            self._refuse_over_limit(int(fields.get(b"content-length", 0)))
             receive = _starting_with(await self._body(receive), receive)
         await self._app(scope, receive, send)
 

@@ -1,7 +1,9 @@
 """What holds for every response: its headers, CORS, HEAD, the error envelope and the log line."""
 
+import logging
+import os
 import time
-from uuid import uuid4
+from collections.abc import Awaitable, Iterator
 
 import msgspec
 import structlog
@@ -14,7 +16,7 @@ from ledgerfold.api.settings import ApiSettings
 
 JSON = "application/json; charset=utf-8"
 
-_SECURITY: Headers = [
+_ALWAYS: Headers = [
     (b"strict-transport-security", b"max-age=31536000; includeSubDomains"),
     (b"x-frame-options", b"DENY"),
     (b"x-content-type-options", b"nosniff"),
@@ -25,6 +27,7 @@ _SECURITY: Headers = [
         b"object-src 'none'; frame-ancestors 'none'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
         b"font-src 'self' data:",
     ),
+    (b"vary", b"Origin"),
 ]
 _EXPOSED = (
     b"access-control-expose-headers",
@@ -39,25 +42,30 @@ class Policy:
     def __init__(self, app: App, settings: ApiSettings) -> None:
         self._app, self._trusted_proxies = app, settings.trusted_proxies
         self._origins = {origin.encode() for origin in settings.cors_origins}
-        self._logger = structlog.get_logger().bind()  # bound once, so that a silenced line is an empty call
+        self._ids, self._logger = _random_uuids(), structlog.get_logger().bind()
+        self._logs_requests = self._logger.is_enabled_for(logging.INFO)
         if "*" in settings.cors_origins:
             self._logger.warning("Pages from any origin may read this API", action="cors")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        began, correlation_id, method, path = time.perf_counter(), str(uuid4()), scope["method"], scope["path"]
-        added = [*_SECURITY, (b"x-correlation-id", correlation_id.encode()), *self._cors(scope)]
+        began, correlation_id, method, path = time.perf_counter(), next(self._ids), scope["method"], scope["path"]
+        scope["fields"] = fields = dict(reversed(scope["headers"]))  # the first header of each name
+        added = [*_ALWAYS, (b"x-correlation-id", correlation_id.encode())]
+        if (origin := fields.get(b"origin")) and (origin in self._origins or b"*" in self._origins):
+            added += [(b"access-control-allow-origin", origin), _EXPOSED]
         scope["client_ip"], scope["client_network"] = client_of(scope, self._trusted_proxies)
+        scope["server_send"] = send  # for the frames of a stream, which no layer changes
         scope["response_headers"] = added  # what a layer adds here is sent with an error too
         status = None
 
-        async def send_with_headers(message: Message) -> None:
+        def send_with_headers(message: Message) -> Awaitable[None]:
             nonlocal status
             if message["type"] == "http.response.start":
                 status, own = message["status"], message["headers"]
                 message["headers"] = [*own, *added]
                 if not header(own, b"cache-control"):
                     message["headers"].append((b"cache-control", b"no-store"))
-            await send(message)
+            return send(message)
 
         try:
             if method == "OPTIONS":
@@ -75,16 +83,20 @@ class Policy:
                 headers = {"content-type": JSON, **refusal.headers}
                 encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
                 await respond(send_with_headers, refusal.status, encoded, msgspec.json.encode(body))
-        ms = round((time.perf_counter() - began) * 1000, 1)
-        self._logger.info(
-            "Answered", action="request", method=method, path=path, status=status, ms=ms, reqId=correlation_id
-        )
+        if self._logs_requests:
+            ms = round((time.perf_counter() - began) * 1000, 1)
+            self._logger.info(
+                "Answered", action="request", method=method, path=path, status=status, ms=ms, reqId=correlation_id
+            )
 
-    def _cors(self, scope: Message) -> Headers:
-        origin = header(scope["headers"], b"origin")
-        if origin and (origin in self._origins or b"*" in self._origins):
-            return [(b"vary", b"Origin"), (b"access-control-allow-origin", origin), _EXPOSED]
-        return [(b"vary", b"Origin")]
+
+def _random_uuids() -> Iterator[str]:
+    """Of version 4. `str(uuid4())` would take a tenth of the time of a request that is answered from memory."""
+    while True:
+        digits = os.urandom(4096).hex()
+        for at in range(0, len(digits), 32):
+            d = digits[at : at + 30]
+            yield f"{d[:8]}-{d[8:12]}-4{d[12:15]}-a{d[15:18]}-{d[18:]}"
 
 
 async def _answer_preflight(scope: Message, send: Send) -> None:

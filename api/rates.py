@@ -14,6 +14,7 @@ from ledgerfold.api.settings import ApiSettings
 MOST_CLIENTS = 50_000  # for each allowance. Beyond it, the window that would close first is forgotten
 
 _PROBES = ("/health", "/ready", "/version", "/health/dependencies", "/metrics")
+_ROUNDING = 1e-6  # so that the error of a float never adds a second
 _ASSETS = "/docs/static/"
 
 
@@ -25,19 +26,19 @@ class _Window(Struct, gc=False):
 class Allowance:
     def __init__(self, limit: int, seconds: float) -> None:
         self.limit, self._seconds = limit, seconds
+        self.limit_header = (b"x-ratelimit-limit", b"%d" % limit)
         self._windows: OrderedDict[str, _Window] = OrderedDict()  # in the order that they close
 
     def spend(self, client: str) -> tuple[int, int]:
         """Returns the requests left, which is negative past the limit, and the seconds until there are more."""
         now, windows = time.monotonic(), self._windows
-        while windows and next(iter(windows.values())).closes_at <= now:
-            windows.popitem(last=False)
-        if (window := windows.get(client)) is None:
-            if len(windows) >= MOST_CLIENTS:
+        window = windows.get(client)
+        if window is None or window.closes_at <= now:
+            while windows and (len(windows) >= MOST_CLIENTS or next(iter(windows.values())).closes_at <= now):
                 windows.popitem(last=False)
             window = windows[client] = _Window(now + self._seconds)
         window.used += 1
-        return self.limit - window.used, math.ceil(round(window.closes_at - now, 6))
+        return self.limit - window.used, math.ceil(window.closes_at - now - _ROUNDING) or 1
 
 
 class RateLimits:
@@ -55,7 +56,7 @@ class RateLimits:
             allowance = self._apart.get(path, self._shared)
             left, seconds = allowance.spend(scope["client_network"])
             scope["response_headers"] += [
-                (b"x-ratelimit-limit", b"%d" % allowance.limit),
+                allowance.limit_header,
                 (b"x-ratelimit-remaining", b"%d" % max(0, left)),
                 (b"x-ratelimit-reset", b"%d" % seconds),
             ]

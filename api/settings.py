@@ -26,6 +26,7 @@ class ApiSettings(Struct, frozen=True):
     rate_limit: int = 100
     rate_limit_events: int = 30
     rate_limit_window: float = 60.0
+    cache_bytes: int = 64 * 2**20
     nonce_ttl: float = 300.0
     operators: tuple[str, ...] = ()  # accounts that may use the operator routes, beside a contract's admins
     private_notifications: bool = False  # whether notifications and summaries need their owner's signature

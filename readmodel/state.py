@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from itertools import filterfalse
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -11,6 +12,11 @@ from ledgerfold.readmodel.builds import Build, read_builds
 from ledgerfold.schema.database import Database
 
 T = TypeVar("T")
+
+_SNAPSHOT = "select pg_current_snapshot()::text, pg_postmaster_start_time()"
+_TIMELINE_AND_USER_STATE = """
+    select case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end, revision
+    from ledgerfold.user_state"""
 
 
 class State(Struct, frozen=True):
@@ -22,11 +28,12 @@ class State(Struct, frozen=True):
 
     @property
     def revisions(self) -> tuple[object, ...]:
-        """Differs whenever something that is served does. A poll that found nothing leaves it as it was."""
+        """Differs whenever the log or a read model is served differently. A poll that found nothing leaves it."""
+        watches = self.coverage.watches.values()
         return (
             self.coverage.epoch,
             self.coverage.rewrites,
-            tuple(watch.revision for watch in self.coverage.watches.values()),
+            tuple((w.id, w.revision, w.rank, w.projections, w.settings, w.holds_horizon) for w in watches),
             tuple((b.id, *(c.revision for c in b.checkpoints.values())) for b in self.builds if b.state == "live"),
         )
 
@@ -48,17 +55,31 @@ class SharedReading(Generic[T]):
 
     def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
         self._read = read
-        self._turn = asyncio.Lock()
-        self._next: asyncio.Future[T] | None = None
+        self._waiting: list[asyncio.Future[T]] = []
+        self._reader: asyncio.Task[None] | None = None
 
     async def __call__(self) -> T:
-        self._next = self._next or detach(self._take_turn())
-        return await asyncio.shield(self._next)
+        self._waiting.append(answer := asyncio.Future())
+        self._reader = self._reader or asyncio.create_task(self._serve())
+        return await answer
 
-    async def _take_turn(self) -> T:
-        async with self._turn:
-            self._next = None
-            return await self._read()
+    async def _serve(self) -> None:
+        served: list[asyncio.Future[T]] = []
+        try:
+            while self._waiting:
+                served, self._waiting = self._waiting, []
+                try:
+                    found = await self._read()
+                except Exception as error:
+                    for each in filterfalse(asyncio.Future.done, served):  # one that is done has left
+                        each.set_exception(error)
+                else:
+                    for each in filterfalse(asyncio.Future.done, served):
+                        each.set_result(found)
+        finally:
+            self._reader = None
+            for each in served + self._waiting:
+                each.cancel()
 
 
 class States:
@@ -70,14 +91,22 @@ class States:
         self._database, self._on_revision = database, on_revision
         self._snapshot: object = None
         self._revisions: object = None
+        self._rest_of_key: object = None
         self.fresh = SharedReading(self._read)
+        self.commits_seen = 0  # rises with each reading that finds that anything was written
+        self.revisions_seen = 0  # rises with each that finds a new revision, of user state too, or another timeline
 
     async def _read(self) -> State:
-        # Another server, such as a promoted replica, can repeat a snapshot.
-        [snapshot] = await self._database.rows("select pg_current_snapshot()::text, pg_postmaster_start_time()")
-        if snapshot != self._snapshot:
-            self.latest, self._snapshot = await read_state(self._database), snapshot
-            if (revisions := self.latest.revisions) != self._revisions:
+        # Another server, such as a promoted replica, can repeat a snapshot, and revisions too.
+        [(snapshot, started)] = await self._database.rows(_SNAPSHOT, binary=True)
+        if (snapshot, started) != self._snapshot:
+            rest_of_key = started, await self._database.rows(_TIMELINE_AND_USER_STATE)
+            self.latest, self._snapshot = await read_state(self._database), (snapshot, started)
+            revisions = self.latest.revisions
+            self.commits_seen += 1
+            self.revisions_seen += (revisions, rest_of_key) != (self._revisions, self._rest_of_key)
+            self._rest_of_key = rest_of_key
+            if revisions != self._revisions:
                 self._revisions = revisions
                 self._on_revision()
         return self.latest

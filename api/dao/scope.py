@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ledgerfold.api.backend import HttpRequest, backend_of
+from ledgerfold.api.backend import HttpRequest, backend_of, state_of
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.readmodel.builds import Build
@@ -27,7 +27,7 @@ class Scope(NamedTuple):
 
 async def scope_of(request: HttpRequest) -> Scope:
     wanted = CONTRACT.read(query_of(request.scope))
-    state = await backend_of(request).states.fresh()
+    state = await state_of(request)
     watch = next((each for each in deployments(state.coverage, "dao") if wanted in (None, each.contract)), None)
     return Scope(state, watch, state.build("dao"))
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator
 
 import psycopg
 from litestar import Response, get
@@ -12,8 +11,10 @@ from msgspec.structs import replace
 
 from ledgerfold.api import parameters
 from ledgerfold.api.asgi import header
-from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
-from ledgerfold.api.chunks import MOST_EVENTS, Wanted, id_line
+from ledgerfold.api.audiences import Step
+from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response, state_of
+from ledgerfold.api.bodies import Kept
+from ledgerfold.api.chunks import MOST_EVENTS, id_line
 from ledgerfold.api.items import Event, item_of
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import DEFAULT_LIMIT, EVENT_CURSOR, LIMIT, ORDER, Parameter, Query, query_of, text_schema
@@ -52,12 +53,12 @@ def _filter(query: Query) -> Filter:
     return Filter(contract, symbol, address, tx)
 
 
-@get("/api/v1/events")
+@get("/api/v1/events", kept=Kept.UNTIL_REVISION)
 async def events(request: HttpRequest) -> Response[bytes]:
     backend, query = backend_of(request), query_of(request.scope)
     wanted, cursor = replace(_filter(query), orphaned=_ORPHANED.read(query) == "true"), EVENT_CURSOR.read(query)
     limit, descending = LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
-    state = await backend.states.fresh()
+    state = await state_of(request)
     async with asyncio.timeout(backend.settings.statement_timeout or None):  # a page may take many statements
         found = await backend.feed.page(state.coverage, wanted, cursor, limit, descending=descending)
     return json_response(EventPage([item_of(event) for event in found], found[-1].id if found else None))
@@ -71,37 +72,38 @@ async def stream(request: HttpRequest) -> ASGIApp:
         resume = _LAST_EVENT_ID.check(last_seen.decode("latin-1"))
     coverage = (await backend.states.fresh()).coverage
     position, rewrites = resume or (coverage.horizon(wanted.contract), None)
-    return backend.streams.response(
-        _frames(backend, wanted, position, coverage.rewrites if rewrites is None else rewrites)
-    )
+    rewrites = coverage.rewrites if rewrites is None else rewrites
+    opening = id_line(position, rewrites) + b"\n"  # a client that drops before any event resumes from here
+    return backend.streams.response(Step(opening, _Place(backend, wanted, position, rewrites, backend.streams.beats)))
 
 
-async def _frames(backend: Backend, wanted: Filter, position: Position, rewrites: int) -> AsyncGenerator[bytes, None]:
-    streams, backoff, limit = backend.streams, Backoff(longest=3), MOST_EVENTS
-    beats = streams.beats
-    yield id_line(position, rewrites) + b"\n"  # a client that drops before any event resumes from here
-    while True:
-        changed, coverage = streams.upcoming(), backend.states.latest.coverage
-        horizon = coverage.horizon(wanted.contract)
-        if coverage.rewrites != rewrites:
-            position, rewrites = horizon, coverage.rewrites
-            yield b'event: resync\n%bdata: {"cursor":"%b"}\n\n' % (id_line(position, rewrites), position.encode())
-        elif beats != streams.beats:
-            beats = streams.beats
-            yield b": heartbeat\n\n"
-        elif position >= horizon:
-            await changed.wait()
-        else:
+class _Place(Struct, frozen=True):
+    backend: Backend
+    wanted: Filter
+    position: Position
+    rewrites: int
+    beats: int
+    limit: int = MOST_EVENTS
+
+    async def step(self) -> Step:
+        backend, streams, backoff = self.backend, self.backend.streams, Backoff(longest=3)
+        while True:
+            changed, coverage = streams.upcoming(), backend.states.latest.coverage
+            horizon, rewrites = coverage.horizon(self.wanted.contract), coverage.rewrites
+            if self.rewrites != rewrites:
+                resync = b'event: resync\n%bdata: {"cursor":"%b"}\n\n' % (id_line(horizon, rewrites), horizon.encode())
+                return Step(resync, replace(self, position=horizon, rewrites=rewrites))
+            if self.beats != streams.beats:
+                return Step(b": heartbeat\n\n", replace(self, beats=streams.beats))
+            if self.position >= horizon:
+                await changed.wait()
+                continue
             try:
-                frames, position, limit = await backend.chunks.get(
-                    Wanted(wanted, Span(position, horizon), rewrites, limit)
-                )
+                chunk = await backend.chunks.get(self.wanted, Span(self.position, horizon), rewrites, self.limit)
             except (psycopg.OperationalError, TimeoutError):
                 await backoff.wait()
-                continue
-            backoff.reset()
-            if frames:
-                yield frames
+            else:
+                return Step(chunk.frames, replace(self, position=chunk.through, limit=chunk.next_limit))
 
 
 HANDLERS = [events, stream]

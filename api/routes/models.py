@@ -8,7 +8,8 @@ from litestar import Response, get
 from msgspec import Struct, defstruct
 
 from ledgerfold.api import cells
-from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
+from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response, state_of
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import CONTRACT, DEFAULT_LIMIT, LIMIT, ORDER, Query, query_of
@@ -33,12 +34,12 @@ class Covered(Struct, rename="camel"):
     gaps: list[Gap]
 
 
-@get(_ROOT + "/{rest:path}")
+@get(_ROOT + "/{rest:path}", kept=Kept.UNTIL_REVISION)
 async def models(request: HttpRequest) -> Response[bytes]:
     backend, query = backend_of(request), query_of(request.scope)
     projection, name, key = _path_parts(request.scope["raw_path"])
     contract, limit, descending = CONTRACT.read(query), LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
-    state = await backend.states.fresh()
+    state = await state_of(request)
     table = _table(backend, state, projection, name)
     equal, after = _key(table, key) if key else _filters(table, query), cells.cursor_parameter(table).read(query)
     if after and any(equal.get(name, part) != part for name, part in after.items()):

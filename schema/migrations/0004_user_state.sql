@@ -51,3 +51,22 @@ create table ledgerfold.spent_nonces (
     expires_at timestamptz not null
 );
 create index spent_nonces_by_expiry on ledgerfold.spent_nonces (expires_at);
+
+-- The revision of the user state that cached responses show: the last transaction that changed it.
+create table ledgerfold.user_state (
+    singleton boolean primary key default true check (singleton),
+    revision xid8 not null default pg_current_xact_id()
+);
+insert into ledgerfold.user_state default values;
+
+create function ledgerfold.revise_user_state() returns trigger language plpgsql as $$
+begin
+    update ledgerfold.user_state set revision = default where revision <> pg_current_xact_id();
+    return null;
+end $$;
+
+-- Deferred, so that this one row is a transaction's last lock, and is held only while it commits.
+create constraint trigger revise after insert or update or delete on ledgerfold.read_flags
+    initially deferred for each row execute function ledgerfold.revise_user_state();
+create constraint trigger revise after insert or update or delete on ledgerfold.failures
+    initially deferred for each row execute function ledgerfold.revise_user_state();

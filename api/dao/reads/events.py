@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import LIMIT
 from ledgerfold.api.dao.reads import paging
@@ -50,7 +51,7 @@ class Timeline(Struct):
     total: int
 
 
-@get("/api/events")
+@get("/api/events", kept=Kept.UNTIL_REVISION)
 async def events(request: HttpRequest) -> Response[bytes]:
     """Reads as far as the log is whole, so it does not wait for the fold."""
     backend, query = backend_of(request), query_of(request.scope)
@@ -80,7 +81,7 @@ async def _undecoded(dao: Reader, feed: Feed, page: Page, symbol: str | None) ->
     return found[: page.limit]
 
 
-@get("/api/admin/log")
+@get("/api/admin/log", kept=Kept.UNTIL_REVISION)
 async def admin_log(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     asked, limit, symbol = paging.span_before(query), limit_of(query), _ADMIN_SYMBOL.read(query)
@@ -89,7 +90,7 @@ async def admin_log(request: HttpRequest) -> Response[bytes]:
     return json_response(list(map(event_of, found)), cache=paging.cache_for(query, asked, dao.folded_through))
 
 
-@get("/api/members/{address:str}/activity")
+@get("/api/members/{address:str}/activity", kept=Kept.UNTIL_REVISION)
 async def activity(request: HttpRequest) -> Response[bytes]:
     backend, query, address = backend_of(request), query_of(request.scope), from_path(request, ADDRESS)
     asked, limit, symbol = paging.span_before(query), limit_of(query), _ACTIVITY_SYMBOL.read(query)
@@ -106,12 +107,12 @@ async def activity(request: HttpRequest) -> Response[bytes]:
     return json_response(entries if is_frontend(request) else Activity(entries), cache=Cache.LIVE)
 
 
-@get("/api/loans/{id:str}/timeline")
+@get("/api/loans/{id:str}/timeline", kept=Kept.UNTIL_REVISION)
 async def loan_timeline(request: HttpRequest) -> Response[bytes]:
     return await _timeline(request, queries.loan_timeline)
 
 
-@get("/api/proposals/treasury/{id:str}/timeline")
+@get("/api/proposals/treasury/{id:str}/timeline", kept=Kept.UNTIL_REVISION)
 async def treasury_timeline(request: HttpRequest) -> Response[bytes]:
     return await _timeline(request, queries.treasury_timeline)
 

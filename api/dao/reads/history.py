@@ -6,6 +6,7 @@ from litestar import Response, get
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.dao.forms import LIMIT, address_parameter, known_hash, number_parameter, timestamp
 from ledgerfold.api.dao.reads.paging import BEFORE, cache_for, choice, limit_of, not_empty, operation, span_before
 from ledgerfold.api.dao.reads.rows import Amount, Time, shown
@@ -46,7 +47,7 @@ class Document(Struct):
     cid: str
 
 
-@get("/api/interest")
+@get("/api/interest", kept=Kept.UNTIL_REVISION)
 async def interest(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     asked, limit = span_before(query), limit_of(query)
@@ -56,7 +57,7 @@ async def interest(request: HttpRequest) -> Response[bytes]:
     return json_response(body, cache=cache_for(query, asked, dao.folded_through))
 
 
-@get("/api/documents")
+@get("/api/documents", kept=Kept.UNTIL_REVISION)
 async def documents(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     asked, limit = span_before(query), limit_of(query)

@@ -6,6 +6,7 @@ from litestar import Response, get
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import address_parameter
 from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
@@ -59,7 +60,7 @@ def loan_for(request: HttpRequest, row: tables.Loan) -> Loan:
     )
 
 
-@get("/api/loans")
+@get("/api/loans", kept=Kept.UNTIL_REVISION)
 async def loans(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     page, borrower, status = page_by_id(query), _BORROWER.read(query), _STATUS.read(query)
@@ -67,7 +68,7 @@ async def loans(request: HttpRequest) -> Response[bytes]:
     return json_response([loan_for(request, row) for row in rows], cache=Cache.LIVE)
 
 
-@get("/api/loans/{id:str}")
+@get("/api/loans/{id:str}", kept=Kept.UNTIL_REVISION)
 async def loan(request: HttpRequest) -> Response[bytes]:
     page = only(from_path(request, ID))
     rows, _ = await lists.rows(await reader_of(request), tables.Loan, page)

@@ -4,6 +4,7 @@ from litestar import Response, get
 from msgspec import UNSET, Struct, UnsetType
 
 from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import LIMIT, account, address_parameter, number, timestamp
 from ledgerfold.api.dao.reads.loans import WHOLE_BPS, Loan, loan_for
@@ -91,7 +92,7 @@ def _member(holder: queries.Holder, facts: Facts) -> Member:
     )
 
 
-@get("/api/members")
+@get("/api/members", kept=Kept.UNTIL_REVISION)
 async def members(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     before, limit = _BEFORE.read(query) or (HIGHEST_ID, ""), limit_of(query)
@@ -99,14 +100,14 @@ async def members(request: HttpRequest) -> Response[bytes]:
     return json_response([_member(holder, facts) for holder in holders], cache=Cache.LIVE)
 
 
-@get("/api/members/{address:str}")
+@get("/api/members/{address:str}", kept=Kept.UNTIL_REVISION)
 async def member(request: HttpRequest) -> Response[bytes]:
     address = from_path(request, ADDRESS)
     holders, facts = await queries.member(await reader_of(request), address)
     return json_response(_member(the(holders, "member"), facts), cache=Cache.LIVE)
 
 
-@get("/api/members/{address:str}/summary")
+@get("/api/members/{address:str}/summary", kept=Kept.UNTIL_REVISION)
 async def summary(request: HttpRequest) -> Response[bytes]:
     address = from_path(request, ADDRESS)
     await require_owner_if_private(request, address)

@@ -8,6 +8,7 @@ from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
 from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
@@ -93,12 +94,12 @@ _KINDS = (
 def _routes(kind: _Kind) -> list[tuple[HTTPRouteHandler, Operation]]:
     path, status = f"/api/proposals/{kind.name}", choice("status", *kind.outcomes)
 
-    @get(path)
+    @get(path, kept=Kept.UNTIL_REVISION)
     async def proposals(request: HttpRequest) -> Response[bytes]:
         query = query_of(request.scope)
         return json_response(await kind.read(request, page_by_id(query), status.read(query)), cache=Cache.LIVE)
 
-    @get(path + "/{id:str}")
+    @get(path + "/{id:str}", kept=Kept.UNTIL_REVISION)
     async def proposal(request: HttpRequest) -> Response[bytes]:
         found = await kind.read(request, only(from_path(request, ID)))
         return json_response(the(found, f"{kind.name} proposal"), cache=Cache.LIVE)

@@ -10,7 +10,8 @@ from litestar import Response, get
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from ledgerfold.api.backend import HttpRequest, backend_of, json_response
+from ledgerfold.api.backend import HttpRequest, backend_of, json_response, state_of
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.reads.paging import operation
 from ledgerfold.api.dao.reads.rows import Amount
@@ -118,15 +119,15 @@ def _configured(status: Status, settings: ApiSettings) -> Iterator[DaoContract]:
             yield DaoContract(contract, None, None, None, None, False, "cold_start", status.reorg is not None)
 
 
-@get("/api/contracts")
+@get("/api/contracts", kept=Kept.UNTIL_COMMIT)
 async def contracts(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
     return json_response(list(_configured(await backend.status(), backend.settings)), cache=Cache.LIVE)
 
 
-@get("/api/stats")
+@get("/api/stats", kept=Kept.UNTIL_COMMIT)
 async def stats(request: HttpRequest) -> Response[bytes]:
-    """The fold keeps every sum, so each request reads them afresh. The last answer stands in for a lost database."""
+    """The fold keeps every sum. The last answer stands in for a lost database."""
     wanted, streams = CONTRACT.read(query_of(request.scope)), backend_of(request).streams
     earlier: dict[str | None, Stats] = request.app.state.setdefault("stats", {})
     try:
@@ -144,6 +145,7 @@ async def stats(request: HttpRequest) -> Response[bytes]:
 
 async def _stats(request: HttpRequest) -> Stats:
     backend = backend_of(request)
+    await state_of(request)  # which fails at once if the database is known to be away
     status = await backend.status()  # first, so that the figures are no older than the ledger that they name
     dao = await reader_of(request)
     (rows, facts), failures = await queries.totals(dao), await queries.open_failures(dao.database)
@@ -190,7 +192,7 @@ def _sum(rows: Sequence[tables.Totals]) -> AssetTotals:
     )
 
 
-@get("/api/stats/history")
+@get("/api/stats/history", kept=Kept.UNTIL_COMMIT)
 async def history(request: HttpRequest) -> Response[bytes]:
     asset = _ASSET.read(query_of(request.scope))
     rows, facts = await queries.days(await reader_of(request))

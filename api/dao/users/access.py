@@ -17,7 +17,7 @@ async def require_owner(request: HttpRequest, address: str) -> None:
 
 
 async def require_owner_if_private(request: HttpRequest, address: str) -> None:
-    """Call it before looking in any cache. The address is in its canonical form."""
+    """The address is in its canonical form."""
     if backend_of(request).settings.private_notifications:
         await require_owner(request, address)
 

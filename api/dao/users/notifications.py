@@ -4,6 +4,7 @@ from litestar import Response, get, patch
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
+from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, known_hash, number_parameter, timestamp
 from ledgerfold.api.dao.scope import CONTRACT, scope_of
@@ -41,7 +42,7 @@ def _served(row: notifications.Notification) -> Notification:
     return Notification(**fields)
 
 
-@get("/api/notifications")
+@get("/api/notifications", kept=Kept.UNTIL_REVISION)
 async def newest(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     address, before, limit = OWNER.require(query), BEFORE.read(query), LIMIT.read(query) or DEFAULT_LIMIT
