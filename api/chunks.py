@@ -1,4 +1,4 @@
-"""Stretches of the log as stream frames. Clients that are in step share one query and one encoding."""
+"""Stretches of the log as stream frames."""
 
 import asyncio
 from typing import NamedTuple
@@ -9,18 +9,10 @@ from ledgerfold.api.items import item_of
 from ledgerfold.indexer.coverage import Span
 from ledgerfold.indexer.feed import Feed, Filter
 from ledgerfold.indexer.stellar.position import Position
-from ledgerfold.readmodel.state import detach
 
 MOST_EVENTS = 250
 _MOST_BYTES = 256 * 1024
 _CONCURRENT_QUERIES = 4  # streams leave the rest of the pool to requests
-
-
-class Wanted(NamedTuple):
-    filter: Filter
-    span: Span
-    rewrites: int
-    limit: int
 
 
 class Chunk(NamedTuple):
@@ -37,22 +29,13 @@ class Chunks:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._turn = asyncio.Semaphore(_CONCURRENT_QUERIES)
-        self._in_flight: dict[Wanted, asyncio.Future[Chunk]] = {}
 
-    async def get(self, wanted: Wanted) -> Chunk:
-        if wanted not in self._in_flight:
-            self._in_flight[wanted] = detach(self._make(wanted))
-        return await asyncio.shield(self._in_flight[wanted])
-
-    async def _make(self, wanted: Wanted) -> Chunk:
-        try:
-            async with self._turn:
-                events, window = await self._feed.search(wanted.filter, wanted.span, wanted.limit)
-        finally:
-            del self._in_flight[wanted]
+    async def get(self, wanted: Filter, span: Span, rewrites: int, limit: int) -> Chunk:
+        async with self._turn:
+            events, window = await self._feed.search(wanted, span, limit)
         frames = bytearray()
         for count, event in enumerate(events, 1):
-            frames += b"%bdata: %b\n\n" % (id_line(event.id, wanted.rewrites), msgspec.json.encode(item_of(event)))
-            if count == wanted.limit or len(frames) >= _MOST_BYTES:
+            frames += b"%bdata: %b\n\n" % (id_line(event.id, rewrites), msgspec.json.encode(item_of(event)))
+            if count == limit or len(frames) >= _MOST_BYTES:
                 return Chunk(bytes(frames), event.id, min(2 * count, MOST_EVENTS))
         return Chunk(bytes(frames), window.through, MOST_EVENTS)

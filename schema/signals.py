@@ -19,16 +19,31 @@ async def notify(connection: Connection, position: str = "") -> None:
     await connection.execute("select pg_notify('ledgerfold', %s)", [position])
 
 
-class Signals:
+class Bell:
+    """Wakes every task that waits for news. What the news is, they look up."""
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def upcoming(self) -> asyncio.Event:
+        """Take this before looking and wait on it after, so that no news falls in between."""
+        return self._next
+
+    def wake(self) -> None:
+        fired, self._next = self._next, asyncio.Event()
+        fired.set()
+
+
+class Signals(Bell):
     """One LISTEN connection for a whole process, with polling as the fallback."""
 
     def __init__(
         self, database: Database, poll_interval: float = 1, on_relisten: Callable[[], None] = lambda: None
     ) -> None:
+        super().__init__()
         self._on_relisten = on_relisten
         self._database = database
         self._poll_interval = poll_interval
-        self._next = asyncio.Event()
 
     async def __aenter__(self) -> "Signals":
         self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._poll())]
@@ -37,19 +52,11 @@ class Signals:
     async def __aexit__(self, *exception: object) -> None:
         await end(*self._tasks)
 
-    def upcoming(self) -> asyncio.Event:
-        """Take this before reading the tables and wait on it after, so that no commit falls in between."""
-        return self._next
-
-    def wake(self) -> None:
-        fired, self._next = self._next, asyncio.Event()
-        fired.set()
-
     async def _poll(self) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._poll_interval):
-                    await self._next.wait()
+                    await self.upcoming().wait()
                 continue
             self.wake()
 

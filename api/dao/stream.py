@@ -1,22 +1,25 @@
 """The change stream. It says that something changed, never what."""
 
 import re
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import Sequence
 
 from litestar import get
 from litestar.types import ASGIApp
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ledgerfold.api.asgi import header
+from ledgerfold.api.audiences import Step
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of
-from ledgerfold.api.boards import Frame, frame
+from ledgerfold.api.boards import Board, Frame, frame
 from ledgerfold.api.dao.scope import CONTRACT
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.readmodel.dao.changes import CHANNELS
 
 
-def _channels(text: str) -> Collection[str]:
-    names = {name.strip() for name in text.split(",")} - {""}
+def _channels(text: str) -> frozenset[str]:
+    names = frozenset(name.strip() for name in text.split(",")) - {""}
     if not names <= set(CHANNELS):
         raise ValueError
     return names
@@ -29,52 +32,55 @@ _LAST_EVENT_ID = Parameter("Last-Event-ID", "the id of a frame", str, {"type": "
 @get("/api/stream")
 async def stream(request: HttpRequest) -> ASGIApp:
     backend, query = backend_of(request), query_of(request.scope)
-    contract, channels = CONTRACT.read(query), _CHANNELS.read(query) or CHANNELS
+    contract, channels = CONTRACT.read(query), _CHANNELS.read(query) or frozenset(CHANNELS)
     last_seen = header(request.scope["headers"], b"last-event-id")
     await backend.boards.refresh()
-    return backend.streams.response(_frames(backend, contract, channels, last_seen))
-
-
-async def _frames(
-    backend: Backend, contract: str | None, channels: Collection[str], last_seen: bytes | None
-) -> AsyncGenerator[bytes, None]:
-    streams, boards = backend.streams, backend.boards
-    board, seen, beats, lost = boards.of(contract), boards.posted, streams.beats, boards.lost_listeners
-    ledger, epoch = board.ledger or 0, board.epoch
-
-    def sent(each: Frame) -> bytes:
-        streams.frames_sent[each.event] += 1
-        return each.with_id(ledger)
-
-    def resync(*, missed: bool) -> bytes:
-        return sent(frame("resync", payload={"missed": missed, "lastKnownLedger": board.ledger or 0}))
-
+    boards, board = backend.boards, backend.boards.of(contract)
+    opening = [frame("notification", payload={"message": "Connected to stream"})]
     if last_seen is not None and board.ledger is not None:
         is_ledger = re.fullmatch(b"[0-9]{1,10}", last_seen)
-        yield resync(missed=not (is_ledger and board.certainly_unchanged_since(int(last_seen))))
-    yield sent(frame("notification", payload={"message": "Connected to stream"}))
-    while True:
-        changed, board = streams.upcoming(), boards.of(contract)
-        if epoch != board.epoch:  # the tables now hold another history, whose ledgers may be lower
-            before, epoch = epoch, board.epoch
-            if before is not None:
-                ledger = board.ledger or 0
-                yield resync(missed=True)
-        elif lost != boards.lost_listeners:
-            lost = boards.lost_listeners
-            yield resync(missed=True)
-        elif seen != boards.posted:
-            notices, seen, chunk = board.since(seen, channels), boards.posted, b""
-            for notice in notices:
-                ledger = max(ledger, notice.ledger)
-                chunk += sent(notice.frame)
-            if chunk:
-                yield chunk
-        elif beats != streams.beats:
-            beats = streams.beats
-            yield sent(frame("heartbeat"))
-        else:
+        opening.insert(0, _resync(board, missed=not (is_ledger and board.certainly_unchanged_since(int(last_seen)))))
+    heard = (board.ledger or 0, board.epoch, boards.posted, boards.lost_listeners, backend.streams.beats)
+    return backend.streams.response(_Place(backend, contract, channels, *heard).reached_by(opening))
+
+
+class _Place(Struct, frozen=True):
+    backend: Backend
+    contract: str | None
+    channels: frozenset[str]
+    ledger: int  # the id of its last frame
+    epoch: int | None
+    seen: int  # the number of the last notice
+    lost_listeners: int
+    beats: int
+
+    async def step(self) -> Step:
+        streams, boards = self.backend.streams, self.backend.boards
+        while True:
+            changed, board = streams.upcoming(), boards.of(self.contract)
+            if self.epoch != board.epoch:
+                if self.epoch is None:
+                    return Step(b"", replace(self, epoch=board.epoch))
+                # The tables now hold another history, whose ledgers may be lower.
+                return replace(self, epoch=board.epoch, ledger=board.ledger or 0).reached_by([_resync(board)])
+            if self.lost_listeners != boards.lost_listeners:
+                return replace(self, lost_listeners=boards.lost_listeners).reached_by([_resync(board)])
+            if self.seen != boards.posted:
+                notices, ledger, frames = board.since(self.seen, self.channels), self.ledger, b""
+                for notice in notices:
+                    ledger = max(ledger, notice.ledger)
+                    frames += notice.frame.with_id(ledger)
+                return Step(frames, replace(self, seen=boards.posted, ledger=ledger), ["notification"] * len(notices))
+            if self.beats != streams.beats:
+                return replace(self, beats=streams.beats).reached_by([frame("heartbeat")])
             await changed.wait()
+
+    def reached_by(self, frames: Sequence[Frame]) -> Step:
+        return Step(b"".join(each.with_id(self.ledger) for each in frames), self, [each.event for each in frames])
+
+
+def _resync(board: Board, *, missed: bool = True) -> Frame:
+    return frame("resync", payload={"missed": missed, "lastKnownLedger": board.ledger or 0})
 
 
 HANDLERS = [stream]
