@@ -5,19 +5,19 @@ Each query walks one index that we choose, and checks the other filters on what 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from ledgerfold.indexer import stored
+from ledgerfold.indexer import postings, stored
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import Coverage, Span
 from ledgerfold.indexer.stellar.addresses import from_strkey
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, just_before, pack, unpack
+from ledgerfold.indexer.stellar.values import addresses_in
 from ledgerfold.schema.database import Database
 
-WINDOW = 4_000  # index entries
+WINDOW = 4_000  # index entries; the most that one search looks at, give or take a row of postings
 
 
 class Filter(Struct, frozen=True):
@@ -29,33 +29,15 @@ class Filter(Struct, frozen=True):
     orphaned: bool = False  # those that a reorg cut off, in place of the rest
 
 
-class _Index(NamedTuple):
-    """An index on (column, position)."""
-
-    table: str
-    column: str
-    type: str
-
-
-_INDEXES = {
-    "address": _Index("mentions", "address", "int"),
-    "symbol": _Index("events", "symbol", "text"),
-    "contract": _Index("events", "contract", "int"),
-}
-
+_TERMS = {"address": "%(address_term)s", "symbol": "%(symbol_term)s"}
 _CHECKS = {
     "contract": "contract = %(contract)s",
     "symbol": "symbol = %(symbol)s",
     "among": "symbol = any(%(among)s)",
     "tx": "tx_hash = %(tx)s",
-    "address": "(position(%(xdr)s in topics) > 0 or position(%(xdr)s in value) > 0)",
+    "address": "(position(%(address)s in topics) > 0 or position(%(address)s in value) > 0)",
 }
-# Those bytes may also stand inside a Bytes value, where they are no address.
-_MENTIONED = (
-    "(select true from ledgerfold.mentions m where (m.address, m.position) = (%(address)s, e.position) limit 1)"
-)
 _EVENT_AT = "lateral (select * from ledgerfold.{} where position = at order by epoch offset 0) e"
-_TX_PREFIX = "substr(tx_hash, 1, 7)"
 _IN_SPAN = "position > %(after)s and position <= %(through)s"
 # The planner cannot see this limit. It then expects to stop early, and so follows the index instead of sorting.
 _UNTIL_ENOUGH = "limit (select null::bigint)"
@@ -87,10 +69,10 @@ class Feed:
     ) -> list[RawEvent]:
         """The first events of a span. `keep` is a last check, for what only the decoded event can tell."""
         events: list[RawEvent] = []
+        entries = limit
         while span.after < span.through and len(events) < limit:
-            found, window = await self.search(wanted, span, limit, descending=descending)
-            if len(found) >= limit:  # the window may hold more
-                window = Span(just_before(found[-1].id), found[-1].id)
+            found, window = await self.search(wanted, span, limit, descending=descending, entries=entries)
+            entries *= 4
             span = Span(span.after, window.after) if descending else Span(window.through, span.through)
             events += filter(keep, found)
         # Orphans of several reorgs can share an id, and a cursor could not point between them.
@@ -109,17 +91,22 @@ class Feed:
         return await stored.from_rows(rows, self._contracts)
 
     async def search(
-        self, wanted: Filter, span: Span, limit: int, *, descending: bool = False
+        self, wanted: Filter, span: Span, limit: int, *, descending: bool = False, entries: int = WINDOW
     ) -> tuple[list[RawEvent], Span]:
-        """A bounded amount of work: the first events in a window at the near end of the span, and that window."""
+        """A bounded amount of work: all the events in a window at the near end of the span, and that window."""
         values = await self._values(wanted)
         if values is None:
             return [], span
-        driver, window = await self._sparsest(values, span, descending)
+        driver, window = await self._sparsest(values | {"entries": min(entries, WINDOW)}, span, descending)
         filters, view = [name for name in _CHECKS if name in values], "orphans" if wanted.orphaned else "log"
         query = _query(view, driver, filters, "desc" if descending else "asc")
         rows = await self._database.rows(query, values | _bounds(window) | {"limit": limit}, binary=True)
-        return await stored.from_rows(rows, self._contracts), window
+        events = await stored.from_rows(rows, self._contracts)
+        if len(events) >= limit:
+            window = _as_far_as(events[-1].id, span, descending)
+        if address := values.get("address"):  # its bytes may also stand inside a Bytes value, where they are none
+            events = [e for e in events if any(address in addresses_in(xdr) for xdr in (e.value, *e.topics))]
+        return events, window
 
     async def _values(self, wanted: Filter) -> dict[str, object] | None:
         """The filters as the log stores them, or None for a contract that it has never met."""
@@ -129,65 +116,70 @@ class Feed:
                 return None
             values["contract"] = numbers[wanted.contract]
         if wanted.symbol is not None:
-            values["symbol"] = wanted.symbol
+            values |= {"symbol": wanted.symbol, "symbol_term": postings.term_of(wanted.symbol.encode())}
         if wanted.among is not None:
             values["among"] = list(wanted.among)
         if wanted.address is not None:
             xdr = from_strkey(wanted.address)
-            values |= {"address": stored.checksum(xdr), "xdr": xdr}
+            values |= {"address": xdr, "address_term": postings.term_of(xdr)}
         if wanted.tx is not None:
-            values["tx"] = bytes.fromhex(wanted.tx)
+            tx_hash = bytes.fromhex(wanted.tx)
+            values |= {"tx": tx_hash, "tx_prefix": int.from_bytes(tx_hash[:4], signed=True)}
         return values
 
     async def _sparsest(self, values: dict[str, object], span: Span, descending: bool) -> tuple[str | None, Span]:
-        """The filter whose next WINDOW entries reach furthest, and how far that is."""
-        candidates = ["tx"] if "tx" in values else [name for name in _INDEXES if name in values]
-        if len(candidates) < 2:
+        """The filter whose next entries reach furthest, and the window that they fill."""
+        candidates = ["tx"] if "tx" in values else [name for name in (*_TERMS, "contract") if name in values]
+        if not _TERMS.keys() & candidates:  # an index of the events themselves, whose walk stops at the limit
             return next(iter(candidates), None), span
         direction = "desc" if descending else "asc"
         # Each probe runs only if those before it, which tend to be sparser, did not run out of entries.
         probes = ", ".join(
-            f"""lateral (select case when {f"p{n - 1}.at is not null" if n else "true"} then (
-                    select at from ({_entries(name, direction)}) i order by lead {direction}, at {direction}
-                    offset {WINDOW} limit 1) end as at offset 0) p{n}"""
+            f"""lateral (select case when {f"p{n - 1}.at is not null" if n else "true"}
+                         then ({_reach(name, direction)}) end as at offset 0) p{n}"""
             for n, name in enumerate(candidates)
         )
         [reached] = await self._database.rows(f"select * from {probes}", values | _bounds(span))
-        end = span.after if descending else span.through
-        reach = {name: unpack(at) if at else end for name, at in zip(candidates, reached, strict=True)}
-        driver = (min if descending else max)(reach, key=reach.__getitem__)
-        if not descending:
-            return driver, Span(span.after, reach[driver])
-        return driver, Span(end if reach[driver] == end else just_before(reach[driver]), span.through)
+        if None in reached:
+            return candidates[reached.index(None)], span
+        furthest = (min if descending else max)(reached)
+        return candidates[reached.index(furthest)], _as_far_as(unpack(furthest), span, descending)
 
 
-def _bounds(span: Span) -> dict[str, bytes]:
-    return {"after": pack(span.after), "through": pack(span.through)}
+def _as_far_as(position: Position, span: Span, descending: bool) -> Span:
+    return Span(just_before(position), span.through) if descending else Span(span.after, position)
 
 
-def _entries(name: str, direction: str, columns: str = "", table: str | None = None) -> str:
-    """With "any" and the column in the order, only that column's index can answer."""
-    index = _INDEXES[name]
-    return f"""select {index.column} as lead, position as at {columns} from ledgerfold.{table or index.table}
-               where {index.column} = any(array[(select %({name})s::{index.type})]) and {_IN_SPAN}
-               order by lead {direction}, at {direction} {_UNTIL_ENOUGH}"""
+def _bounds(span: Span) -> dict[str, object]:
+    return {"after": pack(span.after), "through": pack(span.through), **postings.blocks_of(span)}
+
+
+def _of_contract(columns: str, table: str, direction: str) -> str:
+    """With "any" and the contract in the order, only the contract's own index can answer."""
+    return f"""select {columns} from ledgerfold.{table}
+               where contract = any(array[(select %(contract)s::int)]) and {_IN_SPAN}
+               order by contract {direction}, position {direction} {_UNTIL_ENOUGH}"""
+
+
+def _reach(name: str, direction: str) -> str:
+    if name in _TERMS:
+        return postings.reach(_TERMS[name], direction)
+    return f"""select position from ({_of_contract("contract, position", "events", direction)}) i
+               order by contract {direction}, position {direction} offset %(entries)s limit 1"""
 
 
 def _query(view: str, driver: str | None, filters: list[str], direction: str) -> str:
-    order = f"lead {direction}, at {direction}"
-    checks = [_CHECKS[name] for name in filters]
-    if "address" in filters and driver != "address":
-        checks.append(_MENTIONED)
-    if driver == "address":
-        source = f"""(select distinct on (lead, at) * from ({_entries(driver, direction)}) i order by {order}) m,
-                     {_EVENT_AT.format(view)}"""
-    elif driver in _INDEXES:
-        source = f"({_entries(driver, direction, ', *', view)}) e"
+    order, checks = f"position {direction}", [_CHECKS[name] for name in filters]
+    if driver in _TERMS:
+        order = f"at {direction}"
+        source = f"({postings.positions(_TERMS[driver], direction)}) p, {_EVENT_AT.format(view)}"
+    elif driver == "contract":
+        order = f"lead {direction}, {order}"
+        source = f"({_of_contract('contract as lead, *', view, direction)}) e"
     else:
-        order = f"position {direction}"
         found = f"{_IN_SPAN} order by {order} {_UNTIL_ENOUGH}"
         if driver == "tx":
-            found = f"{_TX_PREFIX} = any(array[substr(%(tx)s, 1, 7)]) order by {_TX_PREFIX} {_UNTIL_ENOUGH}"
+            found = f"tx_prefix = any(array[(select %(tx_prefix)s::int)]) order by tx_prefix {_UNTIL_ENOUGH}"
             checks.append(_IN_SPAN)
         source = f"(select * from ledgerfold.{view} where {found}) e"
     return f"""select {stored.COLUMNS} from {source} where {" and ".join(checks) or "true"}

@@ -1,7 +1,7 @@
 """Appending pages to the log, and reading a contract's events back for a fold."""
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -19,6 +19,8 @@ from ledgerfold.schema.signals import notify
 
 READ_SIZE = 10_000
 _RECENT_EVENTS = 40_000
+# The node may not share an imported event's id, so one proves nothing about the chain.
+_FROM_A_NODE = f"type <> {stored.TYPES['imported']}"
 
 
 class Prepared(NamedTuple):
@@ -97,29 +99,27 @@ class Log:
         events = await stored.from_rows(rows, self.contracts)
         return events, events[-1].id if len(events) == READ_SIZE else span.through
 
-    async def newest(self, through: Position = END, contracts: Collection[str] | None = None) -> RawEvent | None:
-        """Of these contracts or of any, up to a position. Never an imported one, whose id the node may not share."""
-        only, order = ("", "") if contracts is None else ("and contract = any(array[wanted])", "contract desc,")
+    async def newest(self, through: Position = END, contract: str | None = None) -> RawEvent | None:
+        """Of one contract or of any, up to a position."""
+        numbers = [] if contract is None else list((await self.contracts.numbers([contract])).values())
+        only, order = ("", "") if contract is None else ("and contract = any(%(contract)s::int[])", "contract desc,")
         rows = await self.database.rows(
-            f"""select e.* from unnest(%s::int[]) wanted, lateral (
-                    select {stored.COLUMNS} from ledgerfold.log
-                    where position <= %s and type <> {stored.TYPES["imported"]} {only}
-                    order by {order} position desc limit 1
-                ) e order by position desc limit 1""",
-            [[0] if contracts is None else list((await self.contracts.numbers(contracts)).values()), pack(through)],
+            f"""select {stored.COLUMNS} from ledgerfold.log where position <= %(through)s and {_FROM_A_NODE} {only}
+                order by {order} position desc limit 1""",
+            {"through": pack(through), "contract": numbers},
         )
         return next(iter(await stored.from_rows(rows, self.contracts)), None)
 
     async def witnesses(self) -> list[RawEvent]:
         """The newest event vouches for all that were confirmed beside it. Pages appended since need their own,
         because one stream may have logged a page of an old chain while another logged one of the new.
+        The newest may come twice.
         """
         rows = await self.database.rows(
             f"""select {stored.COLUMNS} from ledgerfold.log
-                where position = any(array(select position from ledgerfold.witnesses))"""
+                where position = any(array(select position from ledgerfold.witnesses)) and {_FROM_A_NODE}"""
         )
-        found = [*await stored.from_rows(rows, self.contracts), await self.newest()]
-        return list({event.id: event for event in found if event}.values())
+        return [event for event in (*await stored.from_rows(rows, self.contracts), await self.newest()) if event]
 
     async def confirm(self, witnesses: Sequence[RawEvent]) -> None:
         query = "delete from ledgerfold.witnesses where position = any(%s)"

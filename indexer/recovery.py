@@ -81,7 +81,7 @@ async def _last_common_point(log: Log, pager: Pager, low: int, high: int) -> Pos
 
 async def _stray_before(log: Log, pager: Pager, cut: Position, contracts: Collection[str]) -> RawEvent | None:
     for contract in contracts:
-        if (event := await log.newest(cut, [contract])) and await _is_on_node(pager, event) is False:
+        if (event := await log.newest(cut, contract)) and await _is_on_node(pager, event) is False:
             return event
     return None
 

@@ -1,31 +1,34 @@
 """An event as a row of the log, in both directions."""
 
 import struct
-import zlib
+from binascii import a2b_hex
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
+from ledgerfold.indexer import postings
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.memo import Memo
 from ledgerfold.indexer.slices import in_slices
 from ledgerfold.indexer.stellar.events import RawEvent, symbols
-from ledgerfold.indexer.stellar.position import ledger_of, pack, unpack
+from ledgerfold.indexer.stellar.position import pack, unpack
 from ledgerfold.indexer.stellar.values import ADDRESS_KIND, addresses_in
 from ledgerfold.schema.database import Connection
 
-COLUMNS = "closed_at, contract, epoch, type, successful, position, tx_hash, symbol, topics, value"
+COLUMNS = "closed_at, contract, type, successful, position, tx_hash, topics, value"  # all that makes an event
+_WRITTEN = "closed_at, contract, epoch, type, successful, position, tx_prefix, tx_hash, symbol, topics, value"
 TYPES = {"contract": 0, "system": 1, "imported": 2}
 _TYPE_NAMES = tuple(TYPES)
 
 # Binary COPY: a row is its number of fields, then each field behind its length. It is packed here
 # because psycopg's row-by-row writer costs more than all the rest of an append.
 _COPY_HEAD, _COPY_TAIL = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
-_fixed_fields = struct.Struct(">h iq ii ih ih i? i12s i32s").pack
+_fixed_fields = struct.Struct(">h iq ii ih ih i? i12s i4s i32s").pack
 _length = struct.Struct(">i").pack
+_ledger_at = struct.Struct(">i").unpack_from
 _NULL = _length(-1)
 _POSTGRES_EPOCH, _MICROSECOND = datetime(2000, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
@@ -33,67 +36,72 @@ _pack_topics = msgspec.msgpack.Encoder().encode
 _unpack_topics = msgspec.msgpack.Decoder(tuple[bytes, ...]).decode
 
 
-def checksum(address_xdr: bytes) -> int:
-    """How `mentions` names an address."""
-    return zlib.crc32(address_xdr) - 2**31
+def _symbol_field(topic: bytes) -> tuple[bytes, int | None]:
+    """With its term."""
+    if (symbol := symbols[topic]) is None:
+        return _NULL, None
+    return _length(len(text := symbol.encode())) + text, postings.term_of(text)
 
 
-def _symbol_field(topic: bytes) -> bytes:
-    symbol = symbols[topic]
-    return _NULL if symbol is None else _length(len(text := symbol.encode())) + text
+def _address_terms(xdr: bytes) -> tuple[int, ...]:
+    return tuple(map(postings.term_of, addresses_in(xdr)))
 
 
-def _mention_heads(xdr: bytes) -> tuple[bytes, ...]:
-    """A row of `mentions` for each address, up to where the position goes."""
-    return tuple([struct.pack(">h ii i", 2, 4, checksum(address), 12) for address in addresses_in(xdr)])
-
-
-_symbol_fields, _mentions = Memo(_symbol_field), Memo(_mention_heads)
+_symbol_fields, _addresses = Memo(_symbol_field), Memo(_address_terms)
 
 
 class Encoded(NamedTuple):
     events: bytes
-    mentions: bytes
+    postings: bytes
 
 
 async def encode(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> Encoded:
-    parts = [_to_copy(some, contracts, epoch) async for some in in_slices(events)]
-    # Sorted, mentions reach each page of their index once, which takes Postgres a third less time.
-    mentions = sorted(chain.from_iterable(mentioned for _, mentioned in parts))
-    return Encoded(b"".join(rows for rows, _ in parts), b"".join(mentions))
+    """Takes events that are in order."""
+    event_rows, posting_rows = [_COPY_HEAD], [_COPY_HEAD]
+    for block, some in postings.by_block(events):
+        found: defaultdict[int, list[bytes]] = defaultdict(list)
+        event_rows += [_to_copy(part, contracts, epoch, found) async for part in in_slices(some)]
+        # Sorted, terms reach each page of their index once, which takes Postgres a third less time.
+        posting_rows += [postings.to_copy(block, found, part) async for part in in_slices(sorted(found), 3000)]
+    return Encoded(b"".join([*event_rows, _COPY_TAIL]), b"".join([*posting_rows, _COPY_TAIL]))
 
 
 async def insert(connection: Connection, encoded: Encoded) -> None:
-    for target, rows in zip((f"events ({COLUMNS})", "mentions (address, position)"), encoded, strict=True):
+    for target, rows in zip((f"events ({_WRITTEN})", "postings"), encoded, strict=True):
         async with connection.cursor().copy(f"copy ledgerfold.{target} from stdin (format binary)") as copy:
-            for part in (_COPY_HEAD, rows, _COPY_TAIL):
-                await copy.write(part)
+            await copy.write(rows)
 
 
-def _to_copy(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int) -> tuple[bytes, list[bytes]]:
-    """The rows for `events` and those for `mentions`, where an address that is named twice comes twice."""
+def _to_copy(
+    events: Sequence[RawEvent], contracts: Mapping[str, int], epoch: int, found: defaultdict[int, list[bytes]]
+) -> bytes:
+    """The rows for `events`. Adds each position to `found` under its terms, twice for an address named twice."""
     rows: list[bytes] = []
-    mentions: list[bytes] = []
     closed_at, microseconds = None, 0
     for event in events:
         if event.closed_at != closed_at:
             closed_at, microseconds = event.closed_at, (event.closed_at - _POSTGRES_EPOCH) // _MICROSECOND
-        position, topics, value = pack(event.id), _pack_topics(event.topics), event.value
+        position, tx_hash, topics, value = pack(event.id), a2b_hex(event.tx_hash), event.topics, event.value
+        packed_topics = _pack_topics(topics)
+        symbol, term = _symbol_fields[topics[0] if topics else b""]
         rows += (
             _fixed_fields(
-                10, 8, microseconds, 4, contracts[event.contract], 2, epoch, 2, TYPES.get(event.type, 0),
-                1, event.successful, 12, position, 32, bytes.fromhex(event.tx_hash),
+                11, 8, microseconds, 4, contracts[event.contract], 2, epoch, 2, TYPES.get(event.type, 0),
+                1, event.successful, 12, position, 4, tx_hash, 32, tx_hash,
             ),
-            _symbol_fields[event.topics[0]] if event.topics else _NULL,
-            _length(len(topics)), topics,
+            symbol,
+            _length(len(packed_topics)), packed_topics,
             _length(len(value)), value,
         )  # fmt: skip
-        for topic in event.topics:
-            for head in _mentions[topic]:
-                mentions.append(head + position)
-        if ADDRESS_KIND in value:  # values seldom repeat, so they would only crowd the memo
-            mentions += [head + position for head in _mention_heads(value)]
-    return b"".join(rows), mentions
+        if term is not None:
+            found[term].append(position)
+        for topic in topics:
+            for term in _addresses[topic]:
+                found[term].append(position)
+        if value.find(ADDRESS_KIND) >= 0:  # values seldom repeat, so they would only crowd the memo
+            for address in addresses_in(value):
+                found[postings.term_of(address)].append(position)
+    return b"".join(rows)
 
 
 async def from_rows(rows: Sequence[tuple[Any, ...]], contracts: Contracts) -> list[RawEvent]:
@@ -101,8 +109,8 @@ async def from_rows(rows: Sequence[tuple[Any, ...]], contracts: Contracts) -> li
     ids = await contracts.ids({row[1] for row in rows})
     return [
         RawEvent(
-            (event_id := unpack(position)),
-            ledger_of(event_id),
+            unpack(position),
+            _ledger_at(position)[0],
             closed_at,
             tx_hash.hex(),
             value,
@@ -111,5 +119,5 @@ async def from_rows(rows: Sequence[tuple[Any, ...]], contracts: Contracts) -> li
             _TYPE_NAMES[type_code],
             successful,
         )
-        for closed_at, contract, _, type_code, successful, position, tx_hash, _, topics, value in rows
+        for closed_at, contract, type_code, successful, position, tx_hash, topics, value in rows
     ]

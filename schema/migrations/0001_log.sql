@@ -82,6 +82,7 @@ create table ledgerfold.pages (
 create table ledgerfold.events (
     closed_at timestamptz not null,
     contract integer not null,
+    tx_prefix integer not null,  -- the first four bytes of tx_hash, which make a far cheaper index than all of it
     epoch smallint not null,
     type smallint not null,  -- 0 from a contract, 1 from the system, 2 imported
     successful boolean not null,
@@ -90,19 +91,18 @@ create table ledgerfold.events (
     symbol text collate "C",
     topics bytea not null,  -- a MessagePack array of XDR values: some 30 bytes smaller than bytea[]
     value bytea not null,
-    primary key (position, epoch)
+    primary key (position, epoch) with (fillfactor = 100)
 );
-create index events_by_contract on ledgerfold.events (contract, position);
-create index events_by_symbol on ledgerfold.events (symbol, position) where symbol is not null;
--- Seven bytes tell hashes apart, and fill the smallest index entry exactly.
-create index events_by_tx on ledgerfold.events (substr(tx_hash, 1, 7));
+create index events_by_contract on ledgerfold.events (contract, position) with (fillfactor = 100);
+create index events_by_tx on ledgerfold.events (tx_prefix) with (deduplicate_items = off);
 
--- Which events name an address. The address is a checksum, so a reader confirms it in the event.
-create table ledgerfold.mentions (
-    address integer not null,
-    position bytea not null
+-- Which events have a symbol or name an address; see indexer/postings.py.
+create table ledgerfold.postings (
+    term integer not null,  -- a checksum, so a reader confirms it in the event
+    block integer not null,  -- the ledger divided by 256
+    positions bytea not null  -- in order, 12 bytes each
 );
-create index mentions_by_address on ledgerfold.mentions (address, position);
+create index postings_by_term on ledgerfold.postings (term, block) with (deduplicate_items = off);
 
 create view ledgerfold.log as
 select * from ledgerfold.events e
@@ -121,7 +121,7 @@ end $$;
 do $$
 declare name text;
 begin
-    foreach name in array array['events', 'mentions', 'contracts', 'pages', 'epochs'] loop
+    foreach name in array array['events', 'postings', 'contracts', 'pages', 'epochs'] loop
         execute format('create trigger append_only before update or delete or truncate on ledgerfold.%I
                         for each statement execute function ledgerfold.refuse_change()', name);
         -- "Always", so that session_replication_role does not switch it off.

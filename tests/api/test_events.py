@@ -3,10 +3,10 @@ import itertools
 import json
 import random
 
-from ledgerfold.indexer import feed, stored
+from ledgerfold.indexer import feed, postings
 from ledgerfold.indexer.simulator import Chain, Simulator, xdr
 from ledgerfold.indexer.stellar.addresses import from_strkey
-from ledgerfold.indexer.stellar.position import END, ORIGIN, end_of, pack
+from ledgerfold.indexer.stellar.position import END, ORIGIN, end_of, ledger_of, pack
 from tests.api.serving import ANA, BO, CY, OTHER, TOKEN, transfer
 from tests.indexing import SHARED, Indexer, needs_shared
 
@@ -73,12 +73,16 @@ async def test_every_mix_of_filters_pages_each_match_once_in_both_orders(api, in
 
 async def test_an_address_filter_is_not_fooled_by_checksums_repeats_or_bytes(api, indexer, chain, database):
     hers, not_hers = transfer(chain, ANA, BO), transfer(chain, BO, CY)
-    chain.emit(OTHER, [xdr.symbol("blob")], xdr.binary(xdr.address(ANA)))
+    blob = chain.emit(OTHER, [xdr.symbol("blob")], xdr.binary(xdr.address(ANA)))
     await index(indexer, TOKEN, OTHER)
-    for event in (hers, not_hers):
-        await database.rows(
-            "insert into ledgerfold.mentions values (%s, %s)", [stored.checksum(from_strkey(ANA)), pack(event)]
-        )
+    await database.rows(
+        "insert into ledgerfold.postings values (%s, %s, %s)",
+        [
+            postings.term_of(from_strkey(ANA)),
+            ledger_of(hers) // postings.BLOCK,
+            pack(hers) + pack(not_hers) + pack(blob),
+        ],
+    )
     assert await api.event_ids(address=ANA.lower()) == [hers]
     assert await api.event_ids(address=ANA, contract=OTHER) == []
 

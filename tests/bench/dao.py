@@ -53,7 +53,7 @@ def bare_copy(bench, chain):
 
 def log_bytes(bench):
     query = """select sum(pg_total_relation_size(name))::bigint
-               from unnest('{ledgerfold.events,ledgerfold.mentions,ledgerfold.pages}'::regclass[]) name"""
+               from unnest('{ledgerfold.events,ledgerfold.postings,ledgerfold.pages}'::regclass[]) name"""
     return bench.database.execute(query).fetchone()[0]
 
 

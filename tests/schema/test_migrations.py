@@ -26,7 +26,7 @@ async def test_a_database_of_a_newer_release_is_refused(database):
 
 
 async def test_postgres_refuses_to_change_the_log(database):
-    columns = {"events": "value", "mentions": "address", "contracts": "address", "pages": "source", "epochs": "cut"}
+    columns = {"events": "value", "postings": "term", "contracts": "address", "pages": "source", "epochs": "cut"}
     for table, column in columns.items():
         name = f"ledgerfold.{table}"
         for change in (f"update {name} set {column} = {column}", f"delete from {name}", f"truncate {name} cascade"):
