@@ -12,6 +12,7 @@ from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.continuity import Continuity, Reorg, behind, halt
 from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
 from ledgerfold.indexer.log import Log, Prepared
+from ledgerfold.indexer.pace import Pace
 from ledgerfold.indexer.recovery import plan_recovery, recover
 from ledgerfold.indexer.stellar.pager import MAX_LIMIT, Pager
 from ledgerfold.indexer.stellar.pages import Page
@@ -106,6 +107,7 @@ class _Tail:
         self._poller, self._stream = poller, stream
         self._log, self._rpc, self._settings = poller.log, poller.rpc, poller.settings
         self._pager = Pager(poller.rpc, poller.settings.page_limit)
+        self._pace = Pace(poller.settings.interval)
         self._backoff = Backoff(longest=poller.settings.max_backoff)
         self._start_ledger = None if stream.restart_after else poller.settings.start_ledger
         self._refusals = 0
@@ -117,7 +119,7 @@ class _Tail:
             began = time.monotonic()
             try:
                 await self._catch_up()
-                await asyncio.sleep(began + self._settings.interval - time.monotonic())
+                await asyncio.sleep(self._pace.poll_after(began) - time.monotonic())
             except RpcError as error:
                 logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
                 with suppress(psycopg.OperationalError):
@@ -179,6 +181,7 @@ class _Tail:
                 await self._poller.continuity.check_page(self._pager, *(previous.events[-1:] if previous else ()))
         self._refusals = 0
         self._backoff.reset()
+        self._pace.saw(page.latest_ledger, time.monotonic())
         return page
 
     async def _refused(self, after: Position, refusal: OutOfRange) -> Page | None:
