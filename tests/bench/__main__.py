@@ -5,9 +5,9 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import dao, tokens
+from tests.bench import dao, streams, tokens
 
-WORKLOADS = {"token": tokens.run, "dao": dao.run}
+WORKLOADS = {"token": tokens.run, "dao": dao.run, "streams": streams.run}
 
 
 class Report:
