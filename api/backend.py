@@ -20,6 +20,7 @@ from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.api.streams import Streams
 from ledgerfold.indexer.feed import Feed
+from ledgerfold.readmodel.dao.queries.statements import Statements
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.state import SharedReading, State, States
 from ledgerfold.readmodel.status import read_status
@@ -75,6 +76,7 @@ class Backend:
         self.streams = Streams(settings)
         self.states = States(self.database, on_revision=self.streams.wake)
         self.bodies = Bodies(self.states, self.streams, settings.cache_bytes)
+        self.statements = Statements(self.database)
         self.status = SharedReading(lambda: read_status(self.database))
         self.counters = SharedReading(lambda: read_counters(self.database))
         self.boards = Boards(self.database, self.states, self.streams.wake)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import parse_qs
 
@@ -17,8 +18,13 @@ MAX_LIMIT, DEFAULT_LIMIT = 1000, 100
 
 
 def query_of(scope: Mapping[str, Any]) -> Query:
+    return _parsed(scope["query_string"])
+
+
+@lru_cache(maxsize=256)  # several parts of a route ask
+def _parsed(query: bytes) -> Query:
     """Bytes that are not UTF-8 become surrogates, which every rule refuses."""
-    text = scope["query_string"].decode(errors="surrogateescape")
+    text = query.decode(errors="surrogateescape")
     return parse_qs(text, keep_blank_values=True, errors="surrogateescape")
 
 
@@ -33,8 +39,10 @@ class Parameter(Generic[T]):
     refuses_empty: bool = False  # otherwise an empty value is an absent one
 
     def read(self, query: Query) -> T | None:
+        if self.name not in query and not self.required:
+            return None
         text = self.text_in(query)
-        given = bool(text) or (self.refuses_empty and text is not None)
+        given = bool(text) or self.refuses_empty
         return self.require(query) if given or self.required else None
 
     def require(self, query: Query) -> T:

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from itertools import filterfalse
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
 from ledgerfold.indexer.coverage import Coverage, read_coverage
 from ledgerfold.readmodel.builds import Build, read_builds
+from ledgerfold.readmodel.sharing import SharedReading as SharedReading
 from ledgerfold.schema.database import Database
 
 T = TypeVar("T")
@@ -48,38 +48,6 @@ def detach(work: Awaitable[T]) -> asyncio.Future[T]:
     task = asyncio.ensure_future(work)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task
-
-
-class SharedReading(Generic[T]):
-    """Answers each caller from a reading that began after it asked. All who ask during one reading share the next."""
-
-    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
-        self._read = read
-        self._waiting: list[asyncio.Future[T]] = []
-        self._reader: asyncio.Task[None] | None = None
-
-    async def __call__(self) -> T:
-        self._waiting.append(answer := asyncio.Future())
-        self._reader = self._reader or asyncio.create_task(self._serve())
-        return await answer
-
-    async def _serve(self) -> None:
-        served: list[asyncio.Future[T]] = []
-        try:
-            while self._waiting:
-                served, self._waiting = self._waiting, []
-                try:
-                    found = await self._read()
-                except Exception as error:
-                    for each in filterfalse(asyncio.Future.done, served):  # one that is done has left
-                        each.set_exception(error)
-                else:
-                    for each in filterfalse(asyncio.Future.done, served):
-                        each.set_result(found)
-        finally:
-            self._reader = None
-            for each in served + self._waiting:
-                each.cancel()
 
 
 class States:

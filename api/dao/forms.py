@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from ledgerfold.api.parameters import Parameter, text_schema
 from ledgerfold.indexer.stellar import addresses
@@ -28,7 +29,7 @@ def account(text: str) -> str:
     xdr = addresses.from_strkey(text.upper() if text.isascii() else "")
     if text[0] not in "GCMgcm":
         raise ValueError
-    return addresses.to_strkey(bytes(8) + xdr[-32:] if text[0] in "Mm" else xdr)
+    return addresses.to_strkey(bytes(8) + xdr[-32:]) if text[0] in "Mm" else text.upper()
 
 
 def number_parameter(name: str, place: str = "query") -> Parameter[int]:
@@ -47,6 +48,7 @@ LIMIT = Parameter(
 )
 
 
+@lru_cache(maxsize=4096)  # all that happens in a ledger has its time
 def timestamp(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

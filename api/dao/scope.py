@@ -34,7 +34,7 @@ async def scope_of(request: HttpRequest) -> Scope:
 
 async def reader_of(request: HttpRequest) -> Reader:
     scope = await scope_of(request)
-    return Reader(backend_of(request).database, scope.build, scope.watch)
+    return Reader(backend_of(request).statements, scope.build, scope.watch)
 
 
 def is_frontend(request: HttpRequest) -> bool:

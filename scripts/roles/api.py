@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ledgerfold.api.server import ApiSettings, run_api
 from ledgerfold.indexer.stellar.endpoint import Endpoint
-from ledgerfold.scripts.running import run_until_signal
+from ledgerfold.scripts.running import relax_collector, run_until_signal
 from ledgerfold.scripts.settings import DAY_MS, Settings
 from ledgerfold.scripts.watches import PROJECTIONS
 
@@ -13,6 +13,7 @@ def play_api(
     settings: Settings, conninfo: str, rpc: Endpoint | None, on_listening: Callable[[str], None] = lambda url: None
 ) -> None:
     serving = api_settings(settings, rpc)
+    relax_collector()
     run_until_signal(lambda: run_api(conninfo, list(PROJECTIONS.values()), serving, on_listening))
 
 

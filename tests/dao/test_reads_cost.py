@@ -10,6 +10,7 @@ from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.dao.queries import events, lists, members
 from ledgerfold.readmodel.dao.queries.reader import Page, Reader
+from ledgerfold.readmodel.dao.queries.statements import Statements
 from tests.dao.reading import ANA, BO, DAO
 
 ROWS, MOST_BLOCKS = 30_000, 120
@@ -37,7 +38,7 @@ COPIES = {
 }
 
 
-class Metered(Reader):
+class Metered(Statements):
     async def fetch(self, query):
         [([explained],)] = await super().fetch(SQL("explain (analyze, buffers, format json) ") + query)
         blocks = explained["Plan"]["Shared Hit Blocks"] + explained["Plan"]["Shared Read Blocks"]
@@ -59,7 +60,7 @@ async def test_no_page_reads_more_of_a_large_table_than_it_serves(dao, database,
         columns = ", ".join(varied.get(name, f'"{name}"') for name in ("deployment", *row_type.__struct_fields__))
         query = "insert into {0} select {1} from (select * from {0} limit 1) r, generate_series(1, {2}) n"
         await database.rows(SQL(query).format(build.name_of(row_type.__table__), SQL(columns), ROWS))
-    reader = Metered(database, build, (await dao.indexer.coverage()).watches[DAO])
+    reader = Reader(Metered(database), build, (await dao.indexer.coverage()).watches[DAO])
 
     for _ in ("as loaded", "analyzed"):
         for descending in (True, False):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import address_parameter
+from ledgerfold.api.dao.forms import address_parameter, timestamp
 from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
 from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
 from ledgerfold.api.dao.scope import is_frontend, reader_of
@@ -45,9 +45,14 @@ class Loan(Struct):
     updated_at: Time
 
 
-def loan_for(request: HttpRequest, row: tables.Loan) -> Loan:
+def loans_for(request: HttpRequest, rows: list[tables.Loan]) -> list[Loan]:
+    frontend = is_frontend(request)
+    return [_loan(row, frontend) for row in rows]
+
+
+def _loan(row: tables.Loan, frontend: bool) -> Loan:
     total, repaid = row.total_repayment, row.total_repayment - row.outstanding
-    in_seconds = {"due_time": int(row.due_time.timestamp())} if row.due_time and is_frontend(request) else {}
+    due_time = row.due_time and (int(row.due_time.timestamp()) if frontend else timestamp(row.due_time))
     return shown(
         Loan,
         row,
@@ -56,7 +61,7 @@ def loan_for(request: HttpRequest, row: tables.Loan) -> Loan:
         repaid_amount=str(repaid),
         repayment_progress_bps=min(max(repaid * WHOLE_BPS // total, 0), WHOLE_BPS) if total else 0,
         due_time_is=row.due_time and ("published" if row.due_time_published else "from_setting"),
-        **in_seconds,
+        due_time=due_time,
     )
 
 
@@ -65,14 +70,14 @@ async def loans(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     page, borrower, status = page_by_id(query), _BORROWER.read(query), _STATUS.read(query)
     rows, _ = await lists.rows(await reader_of(request), tables.Loan, page, borrower=borrower, status=status)
-    return json_response([loan_for(request, row) for row in rows], cache=Cache.LIVE)
+    return json_response(loans_for(request, rows), cache=Cache.LIVE)
 
 
 @get("/api/loans/{id:str}", kept=Kept.UNTIL_REVISION)
 async def loan(request: HttpRequest) -> Response[bytes]:
     page = only(from_path(request, ID))
     rows, _ = await lists.rows(await reader_of(request), tables.Loan, page)
-    return json_response(loan_for(request, the(rows, "loan")), cache=Cache.LIVE)
+    return json_response(the(loans_for(request, rows), "loan"), cache=Cache.LIVE)
 
 
 HANDLERS = [loans, loan]

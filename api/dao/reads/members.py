@@ -7,7 +7,7 @@ from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import LIMIT, account, address_parameter, number, timestamp
-from ledgerfold.api.dao.reads.loans import WHOLE_BPS, Loan, loan_for
+from ledgerfold.api.dao.reads.loans import WHOLE_BPS, Loan, loans_for
 from ledgerfold.api.dao.reads.paging import HIGHEST_ID, from_path, limit_of, not_empty, operation
 from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
 from ledgerfold.api.dao.scope import reader_of
@@ -125,7 +125,7 @@ async def summary(request: HttpRequest) -> Response[bytes]:
     defaulted = [each for each in tallies if each.status == "defaulted" and each.asset in facts.base_assets]
     body = Summary(
         member=_member(holder, facts),
-        loans=[loan_for(request, loan) for loan in standing.loans],
+        loans=loans_for(request, standing.loans),
         loans_total_count=total,
         loans_truncated=total > len(standing.loans),
         unread_notifications=standing.unread,

@@ -1,8 +1,9 @@
 """A stored row in its form on the wire."""
 
-from datetime import datetime
+from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar, get_args
+from operator import attrgetter, itemgetter
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import fields
@@ -19,18 +20,29 @@ T = TypeVar("T")
 
 def shown(shape: type[S], row: object, **given: object) -> S:
     """Each field that is not given is the row's own, with amounts and times as text."""
-    for name, is_amount in _fields_of(shape):
-        if name not in given:
-            value: Any = getattr(row, name)
-            if isinstance(value, datetime):
-                value = timestamp(value)
-            given[name] = str(value) if is_amount and value is not None else value
-    return shape(**given)
+    own, texts, in_order = _plan(shape, *given)
+    values = [*own(row), *given.values()]
+    for place, text_of in texts:
+        if (value := values[place]) is not None:
+            values[place] = text_of(value)
+    return shape(*in_order(values))
+
+
+class _Plan(NamedTuple):
+    own: Callable[[object], tuple[Any, ...]]
+    texts: list[tuple[int, Callable[[Any], str]]]
+    in_order: Callable[[list[Any]], tuple[Any, ...]]  # from the row's own, and then those given
 
 
 @cache
-def _fields_of(shape: type[Struct]) -> list[tuple[str, bool]]:
-    return [(field.name, Amount in (field.type, *get_args(field.type))) for field in fields(shape)]
+def _plan(shape: type[Struct], *given: str) -> _Plan:
+    own = {field.name: (field.type, *get_args(field.type)) for field in fields(shape) if field.name not in given}
+    texts: list[tuple[int, Callable[[Any], str]]] = [
+        (place, str if Amount in types else timestamp)
+        for place, types in enumerate(own.values())
+        if Amount in types or Time in types
+    ]
+    return _Plan(attrgetter(*own), texts, itemgetter(*map([*own, *given].index, shape.__struct_fields__)))
 
 
 def the(found: list[T], noun: str) -> T:

@@ -148,7 +148,7 @@ async def _stats(request: HttpRequest) -> Stats:
     await state_of(request)  # which fails at once if the database is known to be away
     status = await backend.status()  # first, so that the figures are no older than the ledger that they name
     dao = await reader_of(request)
-    (rows, facts), failures = await queries.totals(dao), await queries.open_failures(dao.database)
+    (rows, facts), failures = await queries.totals(dao), await queries.open_failures(backend.database)
     contract, state = dao.watch.contract if dao.watch else "", facts.state
     own = [each for each in status.contracts if each.contract_id == contract]
     configured = {

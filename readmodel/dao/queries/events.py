@@ -1,7 +1,7 @@
 """Which events of the log belong in a timeline, in the admin log, or among those that may not decode."""
 
 from msgspec import Struct
-from psycopg.sql import SQL
+from psycopg.sql import SQL, Composable
 
 from ledgerfold.indexer.stellar.position import Position
 from ledgerfold.readmodel.dao.queries.reader import Page, Reader, many, merged, record
@@ -15,34 +15,51 @@ class Timeline(Struct):
 
 async def loan_timeline(dao: Reader, number: int, page: Page) -> Timeline:
     """Its proposal's entries and its own. Where there is no such loan, those of the proposal with that id."""
+    found, _ = await dao.read(Timeline, _loan_timeline, number, page)
+    return found
+
+
+def _loan_timeline(dao: Reader, number: int, page: Page) -> Composable:
     proposal = SQL("coalesce((select proposal_id from ({}) l), {})").format(dao.all(Loan, id=number), number)
-    return await _timeline(dao, page, {"subject": "loan_proposal", "id": proposal}, {"subject": "loan", "id": number})
+    return _timeline(dao, page, {"subject": "loan_proposal", "id": proposal}, {"subject": "loan", "id": number})
 
 
 async def treasury_timeline(dao: Reader, number: int, page: Page) -> Timeline:
-    return await _timeline(dao, page, {"subject": "treasury_proposal", "id": number})
+    found, _ = await dao.read(Timeline, _treasury_timeline, number, page)
+    return found
 
 
-async def _timeline(dao: Reader, page: Page, *subjects: dict[str, object]) -> Timeline:
+def _treasury_timeline(dao: Reader, number: int, page: Page) -> Composable:
+    return _timeline(dao, page, {"subject": "treasury_proposal", "id": number})
+
+
+def _timeline(dao: Reader, page: Page, *subjects: dict[str, object]) -> Composable:
     entries = merged([dao.page(TimelineEntry, page, {}, **subject) for subject in subjects], "event_id", page)
     counts = [SQL("(select count(*) from ({}) e)").format(dao.all(TimelineEntry, **subject)) for subject in subjects]
-    found, _ = await dao.read(Timeline, record(event_ids=many(entries, "event_id"), total=SQL(" + ").join(counts)))
-    return found
+    return record(event_ids=many(entries, "event_id"), total=SQL(" + ").join(counts))
 
 
 async def admin_log(dao: Reader, page: Page, symbol: str | None) -> list[Position]:
-    found, _ = await dao.read(list[Position], many(dao.filtered(AdminLogEntry, page, symbol=symbol), "event_id"))
+    found, _ = await dao.read(list[Position], _admin_log, page, symbol)
     return found
+
+
+def _admin_log(dao: Reader, page: Page, symbol: str | None) -> Composable:
+    return many(dao.filtered(AdminLogEntry, page, symbol=symbol), "event_id")
 
 
 async def unfolded(dao: Reader, page: Page) -> list[Position]:
     """Every event that does not decode, and those that were quarantined for another reason."""
     if not (dao.build and dao.watch):
         return []
+    found, _ = await dao.read(list[Position], _unfolded, dao.build.id, dao.watch.contract, page)
+    return found
+
+
+def _unfolded(dao: Reader, build: int, contract: str, page: Page) -> Composable:
     quarantined = SQL(
         """select event_id from ledgerfold.quarantine where (build, contract) = ({}, {})
            and event_id > {} and event_id <= {} order by event_id {} limit {}"""
-    ).format(dao.build.id, dao.watch.contract, page.after, page.through, page.direction, page.limit)
+    ).format(build, contract, page.after, page.through, page.direction, page.limit)
     unknown = SQL("select event_id from ({}) u").format(dao.filtered(UndecodableEvent, page))
-    found, _ = await dao.read(list[Position], many(merged([quarantined, unknown], "event_id", page), "event_id"))
-    return found
+    return many(merged([quarantined, unknown], "event_id", page), "event_id")

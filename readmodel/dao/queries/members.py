@@ -1,16 +1,14 @@
 """Members, with the yield that they can claim."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from datetime import datetime
 
 from msgspec import Struct
 from psycopg.sql import SQL, Composable
 
-from ledgerfold.readmodel.dao.notifications import unread_count
 from ledgerfold.readmodel.dao.queries.reader import Facts, Page, Reader, many, record
-from ledgerfold.readmodel.dao.tables import Loan, Member, YieldPool, YieldSnapshot
-from ledgerfold.schema.database import Connection, Database
+from ledgerfold.readmodel.dao.tables import Loan, Member, Notification, YieldPool, YieldSnapshot
+
+_EVERY_ID = Page(-1, 2**53, limit=2**53)
 
 
 class Holder(Struct):
@@ -32,23 +30,35 @@ class Standing(Struct):
     joined_at: datetime | None
     loans: list[Loan]
     tallies: list[LoanTally]
-    unread: int = 0
+    unread: int
 
 
 async def active_members(dao: Reader, before: tuple[int, str], limit: int) -> tuple[list[Holder], Facts]:
     """In descending order of (joined_ledger, address)."""
+    return await dao.read(list[Holder], _active_members, before, limit)
+
+
+def _active_members(dao: Reader, before: tuple[int, str], limit: int) -> Composable:
     members = SQL(
         """{} and (active_since, address) < ({}, {})
            order by active_since desc, address desc limit {}"""
     ).format(dao.all(Member), *before, limit)
-    return await dao.read(list[Holder], many(_holders(dao, members)))
+    return many(_holders(dao, members))
 
 
 async def member(dao: Reader, address: str) -> tuple[list[Holder], Facts]:
-    return await dao.read(list[Holder], many(_holders(dao, dao.all(Member, address=address))))
+    return await dao.read(list[Holder], _member, address)
+
+
+def _member(dao: Reader, address: str) -> Composable:
+    return many(_holders(dao, dao.all(Member, address=address)))
 
 
 async def standing(dao: Reader, address: str, loans: Page) -> tuple[Standing, Facts]:
+    return await dao.read(Standing, _standing, address, loans)
+
+
+def _standing(dao: Reader, address: str, loans: Page) -> Composable:
     row = dao.all(Member, address=address)
     joined_at = SQL(
         """(select closed_at from ({}) m, lateral (
@@ -58,30 +68,18 @@ async def standing(dao: Reader, address: str, loans: Page) -> tuple[Standing, Fa
     tallies = SQL("select status, asset, count(*), sum(outstanding) as outstanding from ({}) l group by 1, 2").format(
         dao.all(Loan, borrower=address)
     )
-    parts = record(
+    # Not an anti-join, which stale statistics turn into a loop over all flags for each notification.
+    unread = SQL(
+        """(select count(*) from (select event_id, tx_hash from ({}) n
+            except select event_id, tx_hash from ledgerfold.read_flags where address = {}) unread)"""
+    ).format(dao.filtered(Notification, _EVERY_ID, address=address), address)
+    return record(
         holders=many(_holders(dao, row)),
         joined_at=joined_at,
         loans=many(dao.filtered(Loan, loans, borrower=address)),
         tallies=many(tallies),
+        unread=unread,
     )
-    async with dao.database.transaction() as connection:
-        await connection.execute("set transaction isolation level repeatable read, read only")
-        snapshot = _Snapshot(connection)
-        found, facts = await dao._replace(database=snapshot).read(Standing, parts)
-        if dao.build and dao.watch:
-            found.unread = await unread_count(snapshot, dao.build, dao.watch.id, address)
-    return found, facts
-
-
-class _Snapshot(Database):
-    """Runs every statement in one open transaction."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
-    @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
-        yield self._connection
 
 
 def _holders(dao: Reader, members: Composable) -> Composable:

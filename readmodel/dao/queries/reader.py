@@ -1,6 +1,6 @@
 """The parts that every query of a DAO is put together from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -12,10 +12,9 @@ from ledgerfold.indexer.stellar.position import ORIGIN, Position
 from ledgerfold.readmodel import FailedCheck, Row
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.columns import TYPES
+from ledgerfold.readmodel.dao.queries.statements import Statements, Values, for_each_request, set_apart
 from ledgerfold.readmodel.dao.tables import ONLY, State
 from ledgerfold.readmodel.deployments import Checkpoint
-from ledgerfold.readmodel.queries import along_indexes
-from ledgerfold.schema.database import Database
 
 T = TypeVar("T")
 
@@ -56,7 +55,7 @@ class Facts(Struct, frozen=True):
 
 
 class Answer(Struct, Generic[T]):
-    found: T
+    found: list[T]  # for each request
     state: State | None
     failed_checks: frozenset[str]
 
@@ -64,7 +63,7 @@ class Answer(Struct, Generic[T]):
 class Reader(NamedTuple):
     """One deployment in one build. Without either, every table reads as empty."""
 
-    database: Database
+    statements: Statements
     build: Build | None
     watch: Watch | None
 
@@ -76,16 +75,24 @@ class Reader(NamedTuple):
     def folded_through(self) -> Position:
         return self.checkpoint.span.through if self.checkpoint else ORIGIN
 
-    async def read(self, shape: type[T], found: Composable) -> tuple[T, Facts]:
-        """`found` is an expression of type JSON."""
-        query = record(found=found, state=one(self.all(State)), failed_checks=many(self.all(FailedCheck), "name"))
-        [(text,)] = await self.fetch(SQL("select {}::text").format(query))
-        answer: Answer[T] = msgspec.json.decode(text, type=Answer[shape])  # type: ignore[valid-type]
-        crossed_gap = bool(self.checkpoint and self.checkpoint.skipped)
-        return answer.found, Facts(answer.state or State(ONLY), answer.failed_checks, crossed_gap)
+    async def read(self, shape: type[T], compose: Callable[..., Composable], *arguments: object) -> tuple[T, Facts]:
+        """`compose(self, *arguments)` is an expression of type JSON.
 
-    async def fetch(self, query: Composable) -> list[tuple[Any, ...]]:
-        return await along_indexes(self.database, query)
+        It is called once for all requests, with a slot in place of each number and text, so it must only pass those on.
+        """
+        values: Values = {}
+        slotted = set_apart(arguments, values)
+        form = (self.build and self.build.id, self.watch and self.watch.id, compose, slotted)
+        statement = self.statements.find(form) or self.statements.add(
+            form, self._with_facts(for_each_request(compose(self, *slotted), values)), _answers(shape)
+        )
+        found, answer = await statement.ask(values)
+        crossed_gap = bool((checkpoint := self.checkpoint) and checkpoint.skipped)
+        return found, Facts(answer.state or State(ONLY), answer.failed_checks, crossed_gap)
+
+    def _with_facts(self, found: Composable) -> Composable:
+        parts = record(found=found, state=one(self.all(State)), failed_checks=many(self.all(FailedCheck), "name"))
+        return SQL("select {}::text").format(parts)
 
     def _table(self, row_type: type[Row]) -> Composable:
         if self.build:
@@ -125,6 +132,16 @@ class Reader(NamedTuple):
         """The first filter that is not None leads, so the most selective is named first."""
         given = [(name, value) for name, value in filters.items() if value is not None]
         return self.page(row_type, page, dict(given[:1]), **dict(given[1:]))
+
+
+def _answers(shape: Any) -> Callable[[str], list[tuple[Any, Answer[Any]]]]:
+    decode = msgspec.json.Decoder(Answer[shape]).decode
+
+    def answers(text: str) -> list[tuple[Any, Answer[Any]]]:
+        answer = decode(text)
+        return [(found, answer) for found in answer.found]
+
+    return answers
 
 
 def merged(pages: list[Composable], column: str, page: Page) -> Composable:

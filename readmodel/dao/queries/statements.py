@@ -1,0 +1,82 @@
+"""Requests that differ only in their values share a statement, which is composed once and planned once for them all.
+
+That costs Postgres about as little as a prepared statement would, and works through a pooler.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+import msgspec
+from psycopg.sql import SQL, Composable, Literal
+
+from ledgerfold.readmodel.queries import along_indexes
+from ledgerfold.readmodel.sharing import Batches
+from ledgerfold.schema.database import Database
+
+Values: TypeAlias = dict[str, int | str]
+
+_TYPES = {int: "bigint", str: "text"}
+_MOST_STATEMENTS, _MOST_SHARING = 1000, 64
+_HOLE = "<asked>"
+
+
+class _Slot(SQL):
+    """Stands in a query for a value that each request brings."""
+
+    __hash__ = object.__hash__
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"asked.{name}")
+        self.name = name
+
+
+@cache
+def _slot(number: int, kind: type) -> _Slot:
+    return _Slot(f"{_TYPES[kind]}_{number}")
+
+
+def set_apart(argument: Any, values: Values) -> Any:
+    """Moves each number and text to `values`, and leaves a slot. What remains decides the form of the statement."""
+    kind = type(argument)
+    if kind in _TYPES:
+        slot = _slot(len(values), kind)
+        values[slot.name] = argument
+        return slot
+    if isinstance(argument, tuple):
+        return tuple.__new__(kind, [set_apart(each, values) for each in argument])
+    return argument
+
+
+def for_each_request(found: Composable, values: Values) -> Composable:
+    """A JSON array, of `found` with each request's values in its slots."""
+    columns = ", ".join(f"{name} {_TYPES[type(value)]}" for name, value in values.items()) or "nothing int"
+    return SQL("to_json(array(select {} from json_to_recordset({}) asked ({})))").format(
+        found, SQL(_HOLE), SQL(columns)
+    )
+
+
+class Statements:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._known: dict[Hashable, Batches[Values, Any]] = {}
+
+    def find(self, form: Hashable) -> Batches[Values, Any] | None:
+        return self._known.get(form)
+
+    def add(self, form: Hashable, query: Composable, answers: Callable[[str], Sequence[Any]]) -> Batches[Values, Any]:
+        """`query` holds one `for_each_request` and gives one text, from which `answers` takes each request's."""
+        head, tail = query.as_string().split(_HOLE)
+
+        async def read(asked: list[Values]) -> Sequence[Any]:
+            values = Literal(msgspec.json.encode(asked).decode())
+            [(text,)] = await self.fetch(SQL(head) + values + SQL(tail))
+            return answers(text)
+
+        if len(self._known) >= _MOST_STATEMENTS:  # most are then of retired builds
+            self._known.clear()
+        self._known[form] = batches = Batches(read, _MOST_SHARING)
+        return batches
+
+    async def fetch(self, query: Composable) -> list[tuple[Any, ...]]:
+        return await along_indexes(self.database, query)
