@@ -27,7 +27,8 @@ def settle_doubt(dao: Dao, event: Event, alive: Proposal, gone: Proposal) -> Non
     """Nothing happens to a cancelled proposal, so an event about one of the two shows that it was the other."""
     alive.maybe_cancelled = False
     _cancel(event, gone)
-    dao.signal(event, "loan_proposals", "treasury_proposals")
+    dao.signal(event, "loan_proposals")
+    dao.signal(event, "treasury_proposals")
 
 
 def _cancel(event: Event, proposal: Proposal) -> None:

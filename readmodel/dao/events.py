@@ -106,11 +106,20 @@ class LoanEdited(Event):
     total_repayment: I128
 
 
-@event("loan_vote", "tre_vote", data=_VEC)
 class Voted(Event):
     id: U32
     voter: Address
     support: bool
+
+
+@event("loan_vote", data=_VEC)
+class VotedOnLoan(Voted):
+    pass
+
+
+@event("tre_vote", data=_VEC)
+class VotedOnWithdrawal(Voted):
+    pass
 
 
 @event("loan_wait", "tre_wait", data=_VEC)

@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime
 
+from ledgerfold.indexer.stellar.position import parts_of
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao import events
-from ledgerfold.readmodel.dao.membership import changing
+from ledgerfold.readmodel.dao.membership import about_member, changing
 from ledgerfold.readmodel.dao.model import Dao, projection
 from ledgerfold.readmodel.dao.tables import DailyLoanStats, Loan, Totals
 from ledgerfold.readmodel.dao.yields import forfeit_yield
@@ -16,7 +17,7 @@ _LAST_TIME = 253_402_300_799  # the end of the year 9999, which a u64 can exceed
 def approved(event: events.LoanApproved, dao: Dao) -> None:
     state, at = dao.state, event.origin
     proposal_id = _source_of(dao, event)
-    state.loan_proposals = max(state.loan_proposals, proposal_id + 1)
+    state.saw_loan_proposal(proposal_id)
     if event.due_time is not None:
         state.repayment_field = "owed"
     if proposal := dao.loan_proposals.get(proposal_id):
@@ -45,18 +46,22 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
     totals.principal_lent += loan.amount
     day.principal_lent += loan.amount
     day.loans_originated += 1
-    with changing(dao, event, event.borrower) as borrower:
-        borrower.has_active_loan = True
-    dao.add_to_timeline(event, "loan", event.id)
-    dao.signal(event, "loan_proposals", "loans")
+    about_member(dao, event, event.borrower).has_active_loan = True
+    dao.add_to_timeline(event, "loan", event.id, loan)
+    dao.signal(event, "loan_proposals")
+    dao.signal(event, "loans")
     dao.notify(event, event.borrower, "success", "Loan approved", f"Loan #{event.id} of {event.amount} is granted.")
 
 
 def _source_of(dao: Dao, event: events.LoanApproved) -> int:
     """In g1 a loan has a number of its own, and only the vote just before it names its proposal."""
-    same_id, vote = dao.loan_proposals.get(event.id), dao.led_in_by(event, "loan_vote")
+    last = dao.changes.get("loan_proposals")
+    if not last or last.symbol != "loan_vote" or last.proposal_id is None:
+        return event.id
+    same_id = dao.loan_proposals.get(event.id)
     was_waiting = same_id and same_id.status == "approved_pending_disbursement"
-    return vote.number if vote and not was_waiting else event.id
+    same_call = parts_of(last.event_id)[:2] == parts_of(event.origin.id)[:2]
+    return last.proposal_id if same_call and not was_waiting else event.id
 
 
 @projection.on
@@ -89,7 +94,7 @@ def extension_rejected(event: events.ExtensionRejected, dao: Dao) -> None:
 @projection.on
 def defaulted(event: events.LoanDefaulted, dao: Dao) -> None:
     state, loan = dao.state, dao.loans.get(event.id)
-    dao.add_to_timeline(event, "loan", event.id)
+    dao.add_to_timeline(event, "loan", event.id, loan)
     dao.signal(event, "loans")
     if loan and loan.status == "defaulted":
         return

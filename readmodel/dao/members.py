@@ -25,7 +25,7 @@ def exited(event: Exited, dao: Dao) -> None:
         pay_yield(dao, event, event.member, dao.state.base_token, event.yield_paid)
     with changing(dao, event, event.member) as member:
         member.exited, member.exit_share, member.exited_ledger = True, event.share, event.origin.ledger
-        member.stake, member.published_weight = 0, None
+        member.stake, member.own_weight = 0, None
     forfeit_yield(dao, event.member)
     dao.notify(
         event, event.member, "info", "You have left", f"You left the DAO, and were paid a share of {event.share}."
@@ -37,11 +37,13 @@ def stake_changed(event: StakeChanged, dao: Dao) -> None:
     if event.voting_weight is not None:
         dao.state.curve = "square_root"
     with changing(dao, event, event.member) as member:
-        member.stake, member.published_weight = event.new_stake, None
-        # Whether the published weight counts delegation is not known, so either reading passes.
-        if event.voting_weight not in (None, voting_weight(dao, event.member)):
-            agrees = dao.check(event, "voting_weight", own_weight(dao, member), event.voting_weight)
-            member.published_weight = None if agrees else event.voting_weight
+        member.stake, member.own_weight = event.new_stake, None
+        if (published := event.voting_weight) is not None:
+            member.own_weight = ours = own_weight(dao, member)
+            # Whether the published weight counts delegation is not known, so either reading passes.
+            if published != ours and published != voting_weight(dao, event.member):
+                dao.check(event, "voting_weight", ours, published)
+                member.own_weight = published
 
 
 @projection.on

@@ -1,6 +1,6 @@
-"""What any event about a proposal does: it is counted, listed and signalled, and it may settle a doubt.
+"""What any event about a proposal does: it is listed and signalled, and it may settle a doubt.
 
-Each function gives the proposal, or None if it was made before indexing began.
+Each `about` function gives the proposal, or None if it was made before indexing began. It is counted all the same.
 """
 
 from ledgerfold.readmodel import Event
@@ -15,23 +15,23 @@ def about_either(dao: Dao, event: Event, number: int) -> LoanProposal | Treasury
 
 
 def about_loan_proposal(dao: Dao, event: Event, number: int) -> LoanProposal | None:
-    state = dao.state
-    state.loan_proposals = max(state.loan_proposals, number + 1)
-    dao.add_to_timeline(event, "loan_proposal", number)
-    dao.signal(event, "loan_proposals")
     proposal = dao.loan_proposals.get(number)
-    if proposal and proposal.maybe_cancelled:
+    if proposal is None:
+        dao.state.saw_loan_proposal(number)
+    elif proposal.maybe_cancelled:
         settle_doubt(dao, event, alive=proposal, gone=dao.treasury_proposals[number])
+    dao.add_to_timeline(event, "loan_proposal", number, proposal)
+    dao.signal(event, "loan_proposals", number)
     return proposal
 
 
 def about_treasury_proposal(dao: Dao, event: Event, number: int, in_timeline: bool = True) -> TreasuryProposal | None:
-    state = dao.state
-    state.treasury_proposals = max(state.treasury_proposals, number + 1)
-    if in_timeline:
-        dao.add_to_timeline(event, "treasury_proposal", number)
-    dao.signal(event, "treasury_proposals")
     proposal = dao.treasury_proposals.get(number)
-    if proposal and proposal.maybe_cancelled:
+    if proposal is None:
+        dao.state.saw_treasury_proposal(number)
+    elif proposal.maybe_cancelled:
         settle_doubt(dao, event, alive=proposal, gone=dao.loan_proposals[number])
+    if in_timeline:
+        dao.add_to_timeline(event, "treasury_proposal", number, proposal)
+    dao.signal(event, "treasury_proposals", number)
     return proposal

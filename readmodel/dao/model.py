@@ -8,6 +8,8 @@ from ledgerfold.readmodel import Event, FailedCheck, Projection, Rows, Tables, c
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.dao.tables import ONLY, Channel, Curve, RepaymentField, Subject, Tone
 
+_LONGEST_IN_A_ROW = 480  # characters of a timeline, which is 15 ids
+
 
 class Settings(Struct, frozen=True):
     """For what an operator knows about a deployment that its events do not show."""
@@ -36,7 +38,7 @@ class Dao(Tables[Settings]):
     interest_distributions: Rows[tables.InterestDistribution]
     documents: Rows[tables.Document]
     notifications: Rows[tables.Notification]
-    timelines: Rows[tables.TimelineEntry]
+    timeline_parts: Rows[tables.TimelinePart]
     admin_log: Rows[tables.AdminLogEntry]
     admins: Rows[tables.Admin]
     changes: Rows[tables.Change]
@@ -54,13 +56,22 @@ class Dao(Tables[Settings]):
     def check(self, event: Event, name: str, ours: object, published: object) -> bool:
         return check(self.failed_checks, event, name, ours, published)
 
-    def signal(self, event: Event, *channels: Channel) -> None:
-        origin = event.origin
-        for channel in channels:
-            self.changes.add(tables.Change(channel, symbol_of(event), origin.ledger, origin.id))
+    def signal(self, event: Event, channel: Channel, proposal_id: int | None = None) -> None:
+        at = event.origin
+        self.changes.add(tables.Change(channel, at.symbol or "", at.ledger, at.id, proposal_id))
 
-    def add_to_timeline(self, event: Event, subject: Subject, number: int) -> None:
-        self.timelines.add(tables.TimelineEntry(subject, number, event.origin.id))
+    def add_to_timeline(
+        self, event: Event, subject: Subject, number: int, row: tables.Proposal | tables.Loan | None
+    ) -> None:
+        """In the subject's row, which the event changes anyway. Ids are moved out before they make it wide."""
+        event_id = event.origin.id
+        if row is None:
+            self.timeline_parts.add(tables.TimelinePart(subject, number, event_id, f"{event_id} "))
+            return
+        row.timeline = f"{row.timeline}{event_id} "
+        if len(row.timeline) > _LONGEST_IN_A_ROW:
+            self.timeline_parts.add(tables.TimelinePart(subject, number, event_id, row.timeline))
+            row.timeline = ""
 
     def notify(self, event: Event, address: str, tone: Tone, title: str, message: str) -> None:
         state, at = self.state, event.origin

@@ -22,7 +22,7 @@ def loan_requested(event: events.LoanRequested, dao: Dao) -> None:
         state.is_g4 = True
         if not named:  # so it is the base token, which is news if indexing began after `init`
             state.base_token = event.asset
-    about_loan_proposal(dao, event, event.id)
+    state.saw_loan_proposal(event.id)
     dao.loan_proposals.add(
         LoanProposal(
             id=event.id,
@@ -35,13 +35,14 @@ def loan_requested(event: events.LoanRequested, dao: Dao) -> None:
             updated_at=event.origin.closed_at,
         )
     )
+    about_loan_proposal(dao, event, event.id)
     dao.notify(event, event.borrower, "info", "Loan requested", f"Voting has opened on loan proposal #{event.id}.")
 
 
 @projection.on
 def withdrawal_proposed(event: events.WithdrawalProposed, dao: Dao) -> None:
     named = dao.led_in_by(event, "tre_asset")
-    about_treasury_proposal(dao, event, event.id)
+    dao.state.saw_treasury_proposal(event.id)
     dao.treasury_proposals.add(
         TreasuryProposal(
             id=event.id,
@@ -54,6 +55,7 @@ def withdrawal_proposed(event: events.WithdrawalProposed, dao: Dao) -> None:
             updated_at=event.origin.closed_at,
         )
     )
+    about_treasury_proposal(dao, event, event.id)
 
 
 @projection.on

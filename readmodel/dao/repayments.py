@@ -3,7 +3,7 @@
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao import events
 from ledgerfold.readmodel.dao.loans import sums_for
-from ledgerfold.readmodel.dao.membership import changing
+from ledgerfold.readmodel.dao.membership import about_member
 from ledgerfold.readmodel.dao.model import Dao, projection
 from ledgerfold.readmodel.dao.tables import Loan
 from ledgerfold.readmodel.dao.yields import pool_of
@@ -26,13 +26,12 @@ def repaid(event: events.LoanRepaid, dao: Dao) -> None:
         loan.outstanding, loan.updated_at = owed, event.origin.closed_at
         if owed == 0:
             _settle(dao, event, loan)
-    dao.add_to_timeline(event, "loan", event.id)
+    dao.add_to_timeline(event, "loan", event.id, loan)
     dao.signal(event, "loans")
     if owed:
         dao.notify(event, event.borrower, "info", "Payment received", f"{owed} is left to repay on loan #{event.id}.")
         return
-    with changing(dao, event, event.borrower) as borrower:
-        borrower.has_active_loan = False
+    about_member(dao, event, event.borrower).has_active_loan = False
     dao.notify(event, event.borrower, "success", "Loan repaid", f"Loan #{event.id} is settled.")
 
 

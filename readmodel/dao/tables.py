@@ -47,10 +47,16 @@ class State(Row):
     interest_distributions: Number = 0
     documents: Number = 0
 
+    def saw_loan_proposal(self, number: int) -> None:
+        self.loan_proposals = max(self.loan_proposals, number + 1)
+
+    def saw_treasury_proposal(self, number: int) -> None:
+        self.treasury_proposals = max(self.treasury_proposals, number + 1)
+
 
 @table("lead_ins", key="id")
 class LeadIn(Row):
-    """The last event that can tell the next one of its transaction something: a vote, interest, or an asset."""
+    """The last event that can tell the next one of its transaction something: interest, or an asset."""
 
     id: Number
     transaction: int
@@ -74,7 +80,7 @@ class Member(Row):
     name: str | None = None
     defaults_count: Number = 0
     delegate: Address | None = None
-    published_weight: int | None = None  # kept only while it differs from what their stake gives
+    own_weight: int | None = None  # None unless their last change of stake published a weight
     updated_at: datetime | None = None
 
 
@@ -125,6 +131,7 @@ class Proposal(Row, kw_only=True):
     editable_until: int | None  # Unix seconds; None if no policy was known at the time
     maybe_cancelled: bool = False  # either it or the other kind's proposal of this id was cancelled
     updated_at: datetime
+    timeline: str = ""  # the ids of its latest events, each followed by a space
 
     def become(self, status: ProposalStatus, at: datetime) -> None:
         self.status, self.updated_at = status, at
@@ -163,6 +170,7 @@ class Loan(Row):
     extension_fee: int | None = None
     repaid_ledger: Number | None = None
     defaulted_ledger: Number | None = None
+    timeline: str = ""  # as a proposal's
 
 
 @table("dao_totals", key="asset")
@@ -225,13 +233,14 @@ class Notification(Row):
     created_at: datetime
 
 
-@table("timeline_entries", key=("subject", "id", "event_id"))
-class TimelineEntry(Row):
-    """Loans and their proposals are separate subjects, because g1 numbers them separately."""
+@table("timeline_parts", key=("subject", "id", "last_event_id"))
+class TimelinePart(Row):
+    """What its subject's own row does not hold. Loans and their proposals are apart, because g1 numbers them so."""
 
     subject: Subject
     id: Number
-    event_id: str
+    last_event_id: str
+    timeline: str
 
 
 @table("admin_log", key="event_id", indexes=["symbol"])
@@ -253,6 +262,7 @@ class Change(Row):
     symbol: str
     ledger: Number
     event_id: str
+    proposal_id: Number | None = None  # the one that the event was about
 
 
 @table("undecodable_events", key="event_id")

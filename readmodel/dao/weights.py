@@ -9,9 +9,11 @@ _STAKE_PER_STEP, _LARGEST_BONUS = 100, 5
 
 
 def own_weight(dao: Dao, member: Member) -> int:
-    if member.published_weight is not None:
-        return member.published_weight
-    steps = max(member.stake, 0) // _STAKE_PER_STEP
+    if member.own_weight is not None:
+        return member.own_weight
+    if member.stake < _STAKE_PER_STEP:
+        return 1
+    steps = member.stake // _STAKE_PER_STEP
     is_linear = (dao.settings.stake_curve or dao.state.curve) == "linear"
     return 1 + min(steps if is_linear else isqrt(steps), _LARGEST_BONUS)
 

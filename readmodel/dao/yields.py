@@ -1,10 +1,8 @@
 """Interest is split equally among the active members, who claim it later."""
 
-from collections.abc import Iterator
-
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao.events import AssetClaimed, AssetPaidAtExit, Claimed, ClaimedInTopics, InterestCollected
-from ledgerfold.readmodel.dao.membership import changing
+from ledgerfold.readmodel.dao.membership import about_member
 from ledgerfold.readmodel.dao.model import Dao, projection
 from ledgerfold.readmodel.dao.tables import InterestDistribution, YieldPool, YieldSnapshot
 
@@ -30,14 +28,14 @@ def interest_collected(event: InterestCollected, dao: Dao) -> None:
         )
     )
     dao.lead_in(event, event.amount)
-    dao.signal(event, "interest", "members")
+    dao.signal(event, "interest")
+    dao.signal(event, "members")
 
 
 @projection.on
 def claimed(event: Claimed | ClaimedInTopics, dao: Dao) -> None:
     pay_yield(dao, event, event.member, dao.state.base_token, event.amount)
-    with changing(dao, event, event.member) as member:
-        member.pending_claimed += event.amount
+    about_member(dao, event, event.member).pending_claimed += event.amount
     dao.notify(event, event.member, "success", "Yield claimed", f"You claimed {event.amount} of yield.")
 
 
@@ -64,19 +62,14 @@ def pay_yield(dao: Dao, event: Event, address: str, asset: str, published: int) 
 
 def forfeit_yield(dao: Dao, address: str) -> None:
     """In every asset."""
-    for pool in _pools(dao):
+    number = 0
+    while pool := dao.yield_pools.get(number):
         dao.yield_snapshots.add(YieldSnapshot(address, pool.asset, pool.per_member))
+        number += 1
 
 
 def pool_of(dao: Dao, asset: str) -> YieldPool:
-    pools = list(_pools(dao))
-    return next((pool for pool in pools if pool.asset == asset), None) or dao.yield_pools.add(
-        YieldPool(len(pools), asset)
-    )
-
-
-def _pools(dao: Dao) -> Iterator[YieldPool]:
     number = 0
-    while pool := dao.yield_pools.get(number):
-        yield pool
+    while (pool := dao.yield_pools.get(number)) and pool.asset != asset:
         number += 1
+    return pool or dao.yield_pools.add(YieldPool(number, asset))

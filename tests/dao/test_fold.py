@@ -51,6 +51,14 @@ async def test_due_time_alone_shows_that_repayments_publish_what_is_owed(script)
     assert columns(await script.fold(), Loan, "status", "outstanding", "total_repayment") == [("active", 1100, 1200)]
 
 
+async def test_only_a_vote_in_the_same_transaction_names_a_loans_proposal(script):
+    script.emit("loan_req", u32(5), ANA, 1000, 1100)
+    script.call(("loan_vote", u32(5), BO, True), ("loan_appr", FIRST, ANA, 1000), ("loan_appr", u32(1), BO, 1000))
+    script.emit("loan_vote", u32(5), CY, True)
+    script.emit("loan_appr", u32(2), CY, 1000)
+    assert columns(await script.fold(), Loan, "id", "proposal_id") == [(0, 5), (1, 1), (2, 2)]
+
+
 async def test_delegation_shows_the_square_root_curve_for_stakes_made_before_it(script):
     script.emit("staked", ANA, 900, 900)
     script.emit("staked", BO, 400, 400)

@@ -5,6 +5,7 @@ from itertools import product
 import pytest
 from psycopg.sql import SQL
 
+from ledgerfold.indexer.simulator.xdr import u32
 from ledgerfold.indexer.stellar.position import END, ORIGIN, position_at
 from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.dao import tables
@@ -34,7 +35,7 @@ COPIES = {
     tables.LoanProposal: {"id": "n", "status": skewed("expired", "approved")},
     tables.Document: {"event_id": EVENT_ID, "proposal_id": "n / 10", "kind": skewed("treasury", "loan")},
     tables.AdminLogEntry: {"event_id": EVENT_ID, "symbol": skewed("pset", "paused")},
-    tables.TimelineEntry: {"event_id": EVENT_ID, "id": "n / 10"},
+    tables.TimelinePart: {"last_event_id": EVENT_ID, "id": "n / 10", "timeline": f"{EVENT_ID} || ' '"},
 }
 
 
@@ -50,6 +51,7 @@ class Metered(Statements):
 async def test_no_page_reads_more_of_a_large_table_than_it_serves(dao, database, analyzed_when_small):
     dao.emit("interest", 10, 1)
     dao.found(ANA)
+    dao.emit("loan_edit", u32(ROWS + 1), ANA, 1, 1)  # of no known proposal, so it is a timeline's part
     dao.lend(0)
     dao.attach("Loan", 0)
     await dao.fold()
@@ -74,7 +76,8 @@ async def test_no_page_reads_more_of_a_large_table_than_it_serves(dao, database,
                 await lists.rows(reader, tables.Document, page, **filters)
             for symbol in (None, "pset", "paused"):
                 await events.admin_log(reader, page, symbol)
-            assert (await events.loan_timeline(reader, 7, page._replace(descending=False, limit=2001))).total == 10
+            timeline = await events.loan_timeline(reader, 7, page._replace(descending=False, limit=2001))
+            assert timeline.total == 10 + 3  # in parts, and in the rows of the proposal and the loan
         for before in ((2**53, ""), (10, "8")):
             assert len((await members.active_members(reader, before, 5))[0]) == 5
         await database.rows("analyze")

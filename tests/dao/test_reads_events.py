@@ -144,6 +144,20 @@ async def test_a_loans_timeline_is_that_of_its_own_proposal(dao):
     assert await dao.column("/api/proposals/treasury/0/timeline") == withdrawal
 
 
+async def test_a_timeline_is_whole_at_any_length_and_without_its_proposal(dao):
+    dao.found(ANA)
+    events = {0: [], 1: [dao.emit("loan_req", u32(1), ANA, 7, 8)]}
+    for more in (14, 1, 1, 20):  # up to what a row holds, past it, and beyond
+        for number, listed in events.items():
+            listed += [dao.emit("loan_vote", u32(number), ANA, True) for _ in range(more)]
+        await dao.fold()
+        for number, listed in events.items():
+            path = f"/api/loans/{number}/timeline"
+            rest = await dao.json(path, after=listed[9])
+            assert await dao.column(path) == listed
+            assert ([entry["id"] for entry in rest["timeline"]], rest["total"]) == (listed[10:], len(listed))
+
+
 async def test_a_timeline_can_be_read_past_2000_entries(dao):
     dao.found(ANA)
     events = [dao.emit("loan_edit", u32(0), ANA, number, number) for number in range(2003)]

@@ -4,8 +4,17 @@ from msgspec import Struct
 from psycopg.sql import SQL, Composable
 
 from ledgerfold.indexer.stellar.position import Position
+from ledgerfold.readmodel import Row
 from ledgerfold.readmodel.dao.queries.reader import Page, Reader, many, merged, record
-from ledgerfold.readmodel.dao.tables import AdminLogEntry, Loan, TimelineEntry, UndecodableEvent
+from ledgerfold.readmodel.dao.tables import (
+    AdminLogEntry,
+    Loan,
+    LoanProposal,
+    Subject,
+    TimelinePart,
+    TreasuryProposal,
+    UndecodableEvent,
+)
 
 
 class Timeline(Struct):
@@ -21,7 +30,7 @@ async def loan_timeline(dao: Reader, number: int, page: Page) -> Timeline:
 
 def _loan_timeline(dao: Reader, number: int, page: Page) -> Composable:
     proposal = SQL("coalesce((select proposal_id from ({}) l), {})").format(dao.all(Loan, id=number), number)
-    return _timeline(dao, page, {"subject": "loan_proposal", "id": proposal}, {"subject": "loan", "id": number})
+    return _timeline(dao, page, ("loan_proposal", LoanProposal, proposal), ("loan", Loan, number))
 
 
 async def treasury_timeline(dao: Reader, number: int, page: Page) -> Timeline:
@@ -30,13 +39,22 @@ async def treasury_timeline(dao: Reader, number: int, page: Page) -> Timeline:
 
 
 def _treasury_timeline(dao: Reader, number: int, page: Page) -> Composable:
-    return _timeline(dao, page, {"subject": "treasury_proposal", "id": number})
+    return _timeline(dao, page, ("treasury_proposal", TreasuryProposal, number))
 
 
-def _timeline(dao: Reader, page: Page, *subjects: dict[str, object]) -> Composable:
-    entries = merged([dao.page(TimelineEntry, page, {}, **subject) for subject in subjects], "event_id", page)
-    counts = [SQL("(select count(*) from ({}) e)").format(dao.all(TimelineEntry, **subject)) for subject in subjects]
-    return record(event_ids=many(entries, "event_id"), total=SQL(" + ").join(counts))
+def _timeline(dao: Reader, page: Page, *subjects: tuple[Subject, type[Row], object]) -> Composable:
+    parts = SQL(" union all ").join(
+        SQL("select timeline from ({}) part").format(rows)
+        for subject, row_type, number in subjects
+        for rows in (dao.all(TimelinePart, subject=subject, id=number), dao.all(row_type, id=number))
+    )
+    wanted = SQL("select * from entries where event_id > {} and event_id <= {} order by event_id {} limit {}").format(
+        page.after, page.through, page.direction, page.limit
+    )
+    return SQL(
+        """(with entries as (select string_to_table(rtrim(timeline), ' ') as event_id from ({}) parts)
+            select {} from entries)"""
+    ).format(parts, record(event_ids=many(wanted, "event_id"), total=SQL("count(*)")))
 
 
 async def admin_log(dao: Reader, page: Page, symbol: str | None) -> list[Position]:
