@@ -19,7 +19,7 @@ from ledgerfold.api.streams import Streams
 from ledgerfold.readmodel.state import States
 
 _OVERHEAD = 1500  # bytes that an entry takes beside its URL and its body
-_LARGEST_SHARE = 64  # no entry takes more than one part in this many
+_LARGEST_SHARE = 256  # no entry takes more than one part in this many, so that paging the log evicts nothing
 
 Key: TypeAlias = tuple[bytes, bytes, bytes | None]  # the path, the query and the coding
 

@@ -14,9 +14,7 @@ from ledgerfold.schema.database import Database
 T = TypeVar("T")
 
 _SNAPSHOT = "select pg_current_snapshot()::text, pg_postmaster_start_time()"
-_TIMELINE_AND_USER_STATE = """
-    select case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end, revision
-    from ledgerfold.user_state"""
+_TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end"
 
 
 class State(Struct, frozen=True):
@@ -68,7 +66,7 @@ class States:
         # Another server, such as a promoted replica, can repeat a snapshot, and revisions too.
         [(snapshot, started)] = await self._database.rows(_SNAPSHOT, binary=True)
         if (snapshot, started) != self._snapshot:
-            rest_of_key = started, await self._database.rows(_TIMELINE_AND_USER_STATE)
+            rest_of_key = started, await self._database.rows(f"select {_TIMELINE}, revision from ledgerfold.user_state")
             self.latest, self._snapshot = await read_state(self._database), (snapshot, started)
             revisions = self.latest.revisions
             self.commits_seen += 1

@@ -5,9 +5,9 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import dao, streams, tokens
+from tests.bench import dao, reads, mainnet, streams, tokens
 
-WORKLOADS = {"token": tokens.run, "dao": dao.run, "streams": streams.run}
+WORKLOADS = {"token": tokens.run, "dao": dao.run, "reads": reads.run, "mainnet": mainnet.run, "streams": streams.run}
 
 
 class Report:

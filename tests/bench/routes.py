@@ -3,6 +3,7 @@
 import time
 from contextlib import contextmanager
 from statistics import median
+from uuid import uuid4
 
 import httpx
 
@@ -52,8 +53,9 @@ def latencies(clients, contract):
 
 def _milliseconds(client, path):
     headers = _signature(client) if path == SIGNED else {}
+    uncached = httpx.URL(path).copy_add_param("miss", uuid4().hex)  # ignored by the route, and new to the cache
     began = time.perf_counter()
-    response = client.get(path, headers=headers)
+    response = client.get(uncached, headers=headers)
     elapsed = time.perf_counter() - began
     assert response.status_code == 200, (path, response.text)
     return 1000 * elapsed

@@ -32,15 +32,15 @@ class _Slot(SQL):
 
 
 @cache
-def _slot(number: int, kind: type) -> _Slot:
-    return _Slot(f"{_TYPES[kind]}_{number}")
+def _slot(number: int, sql_type: str) -> _Slot:
+    return _Slot(f"{sql_type}_{number}")
 
 
 def set_apart(argument: Any, values: Values) -> Any:
     """Moves each number and text to `values`, and leaves a slot. What remains decides the form of the statement."""
     kind = type(argument)
     if kind in _TYPES:
-        slot = _slot(len(values), kind)
+        slot = _slot(len(values), _TYPES[kind])
         values[slot.name] = argument
         return slot
     if isinstance(argument, tuple):
