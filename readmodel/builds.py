@@ -1,5 +1,6 @@
 """A build is one filling of a projection's tables, in a Postgres schema of its own."""
 
+import asyncio
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Connection, Database
+from ledgerfold.schema.tasks import all_of
 
 
 class Build(Struct, frozen=True):
@@ -94,10 +96,14 @@ def _definition(column: Column) -> Composable:
 
 async def create_indexes(database: Database, build: Build) -> None:
     """After the load, because sorting once is several times quicker than inserting each entry."""
-    for table in build.tables:
-        for column in table.indexes:
-            ordered = names(("deployment", column, *(each for each in table.key if each != column)))
+    at_once = asyncio.Semaphore(2)  # each holds a connection of the pool
+
+    async def create(table: Table, column: str) -> None:
+        ordered = names(("deployment", column, *(each for each in table.key if each != column)))
+        async with at_once:
             await database.rows(SQL("create index on {} ({})").format(build.name_of(table), ordered))
+
+    await all_of(*(create(table, column) for table in build.tables for column in table.indexes))
 
 
 async def retire(connection: Connection, projection: str, state: str) -> list[int]:

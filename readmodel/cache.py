@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeAlias
+
+from msgspec.structs import astuple
 
 from ledgerfold.readmodel.columns import Misfit
 from ledgerfold.readmodel.tables import Row
@@ -17,11 +18,9 @@ UNKNOWN: Any = False
 
 
 class Changes(NamedTuple):
-    """Each changed row once, however often it changed. The three lists run in step."""
+    """Each changed row once, however often it changed."""
 
-    deployments: list[int]
-    keys: list[Any]
-    rows: list[Row | None]  # None for one that was deleted
+    rows: Mapping[int, Mapping[Any, Row | None]]  # by deployment and key; None for one that was deleted
     likely_stored: bool  # whether to expect some of these keys in the table already
 
 
@@ -84,22 +83,16 @@ class RowCache:
         try:
             if set(map(type, rows)) != {self.row_type}:
                 raise Misfit(f"a row must be a {self.row_type.__name__}")
-            for column in table.columns:
-                indexed = column.name in table.key or column.name in table.indexes
-                column.check(list(map(attrgetter(column.name), rows)), indexed=indexed)
+            for column, values in zip(table.columns, zip(*map(astuple, rows), strict=True), strict=True):
+                column.check(values, indexed=column.name in table.key or column.name in table.indexes)
             if list(map(attrgetter(*table.key), rows)) != list(map(itemgetter(1), written)):
                 raise Misfit("a row's key cannot change")
         except Misfit as misfit:
             raise Misfit(f"{table.name}: {misfit}") from None
 
     def take_changes(self) -> Changes:
-        changes = Changes([], [], [], likely_stored=self.was_read)
-        for deployment, rows in self._changed.items():
-            changes.deployments.extend(repeat(deployment, len(rows)))
-            changes.keys.extend(rows)
-            changes.rows.extend(rows.values())
-        self._changed.clear()
-        return changes
+        changed, self._changed = self._changed, defaultdict(dict)
+        return Changes(changed, likely_stored=self.was_read)
 
     def evict(self) -> None:
         """Keeps only what is yet to be written."""

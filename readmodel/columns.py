@@ -1,4 +1,4 @@
-"""The types that a column can have: what fits in each, and how it is written for COPY.
+"""The types that a column can have, and what fits in each.
 
 Everything here takes a whole column of values at once, so the work for each value happens in C.
 """
@@ -10,7 +10,6 @@ from operator import attrgetter
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import msgspec
 from msgspec import Struct
 
 TypeName: TypeAlias = Literal["integer", "number", "float", "boolean", "text", "bytes", "time", "date"]
@@ -22,28 +21,8 @@ class Misfit(ValueError):
     """A value that its column cannot hold."""
 
 
-def _literals(values: Sequence[object]) -> list[str]:
-    """Postgres reads numbers, booleans and times just as JSON writes them."""
-    return msgspec.json.encode(values).decode()[1:-1].replace('"', "").replace("null", r"\N").split(",")
-
-
-_COPY_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
-
-
-def _texts(values: Sequence[str | None]) -> list[str]:
-    joined = "".join(filter(None, values))
-    if any(special in joined for special in _COPY_ESCAPES):
-        escapes = str.maketrans(_COPY_ESCAPES)
-        values = [value and value.translate(escapes) for value in values]
-    return [r"\N" if value is None else value for value in values]
-
-
-def _hexes(values: Sequence[bytes | None]) -> list[str]:
-    return [r"\N" if value is None else r"\\x" + value.hex() for value in values]
-
-
-def _within(bound: int) -> Callable[[Sequence[int]], bool]:
-    return lambda values: -bound < min(values) and max(values) < bound
+def _within(bits: int) -> Callable[[Sequence[int]], bool]:
+    return lambda values: max(map(int.bit_length, values)) <= bits
 
 
 def _is_storable(texts: Sequence[str]) -> bool:
@@ -61,17 +40,16 @@ class ColumnType(NamedTuple):
     sql: str
     expected: str
     fits: Callable[[Sequence[Any]], bool] = bool
-    to_copy: Callable[[Sequence[Any]], list[str]] = _literals
     from_json: str = "{0}::{1}"  # SQL that turns the text of a JSON value into this type
 
 
 TYPES: dict[TypeName, ColumnType] = {
-    "integer": ColumnType(int, "numeric", "an int under 2**1024", _within(2**1024)),
-    "number": ColumnType(int, "bigint", "an int under 2**53", _within(2**53)),
+    "integer": ColumnType(int, "numeric", "an int under 2**1024", _within(1024)),
+    "number": ColumnType(int, "bigint", "an int under 2**53", _within(53)),
     "float": ColumnType(float, "float8", "a finite float", lambda values: all(map(math.isfinite, values))),
     "boolean": ColumnType(bool, "boolean", "a bool"),
-    "text": ColumnType(str, "text", "a str with no NUL or lone surrogate", _is_storable, _texts),
-    "bytes": ColumnType(bytes, "bytea", "bytes", to_copy=_hexes, from_json="decode({0}, 'base64')"),
+    "text": ColumnType(str, "text", "a str with no NUL or lone surrogate", _is_storable),
+    "bytes": ColumnType(bytes, "bytea", "bytes", from_json="decode({0}, 'base64')"),
     "time": ColumnType(datetime, "timestamptz", "a datetime in UTC", _is_utc),
     "date": ColumnType(date, "date", "a date"),
 }
@@ -94,6 +72,6 @@ class Column(Struct, frozen=True):
             wrong = ", ".join(sorted(each.__name__ for each in found - {column_type.python}))
             raise Misfit(f"{self.name} must be {column_type.expected}" + (f", not {wrong}" if wrong else ""))
         if indexed and self.type in ("text", "bytes"):
-            raw = map(str.encode, values) if self.type == "text" else values
+            raw = values if self.type == "bytes" or all(map(str.isascii, values)) else map(str.encode, values)
             if max(map(len, raw)) > MAX_KEY_BYTES:
                 raise Misfit(f"{self.name} is in a key or an index, so it must be at most {MAX_KEY_BYTES} bytes")

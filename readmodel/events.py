@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from enum import Flag, auto
 from functools import partial
-from operator import getitem
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
@@ -66,17 +65,26 @@ def _decoder(event_type: type[E], form: Data) -> Callable[[RawEvent], E]:
     if fields[: len(topics)] != topics:
         raise DeclarationError("its topic fields must come before its data fields.")
     memos = [Memo(partial(read_whole, shapes.reader_of(field.type, field.name))) for field in topics]
-    read_data = _data_reader(fields[len(topics) :], form)
+    data = fields[len(topics) :]
+    read_data, names = _data_reader(data, form), {"make": event_type, "memos": memos}
     # Trailing topics that may be None may also be left out.
     least = max((n for n, field in enumerate(topics, 1) if Kind.VOID not in _kinds(field)), default=0)
-    absent = {count + 1: [None] * (len(topics) - count) for count in range(least, len(topics) + 1)}
+    calls = {n + 1: eval(_call(n, len(topics) - n, len(data)), names) for n in range(least, len(topics) + 1)}
 
     def decode(raw: RawEvent) -> E:
-        if (rest := absent.get(len(raw.topics))) is None:
-            raise DecodeError(f"it has {len(raw.topics)} topics, not {' or '.join(map(str, absent))}")
-        return event_type(*map(getitem, memos, raw.topics[1:]), *rest, *read_whole(read_data, raw.value), origin=raw)
+        if (call := calls.get(len(raw.topics))) is None:
+            raise DecodeError(f"it has {len(raw.topics)} topics, not {' or '.join(map(str, calls))}")
+        decoded: E = call(raw, raw.topics, read_whole(read_data, raw.value))
+        return decoded
 
     return decode
+
+
+def _call(topics: int, absent: int, values: int) -> str:
+    """The call that makes an event, with each argument spelt out: passing them with `*` takes four times as long."""
+    arguments = [f"memos[{n}][topics[{n + 1}]]" for n in range(topics)] + ["None"] * absent
+    arguments += [f"data[{n}]" for n in range(values)]
+    return f"lambda raw, topics, data: make({', '.join([*arguments, 'origin=raw'])})"
 
 
 def _kinds(field: FieldInfo) -> shapes.ByKind:

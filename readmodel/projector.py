@@ -1,4 +1,4 @@
-"""Fills one build from the log, folding a batch while the one before it is written."""
+"""Fills one build from the log, folding a batch while the next is read and the one before is written."""
 
 import asyncio
 import time
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from ledgerfold.indexer.coverage import Coverage, Span, Watch, read_coverage
 from ledgerfold.indexer.log import Log
-from ledgerfold.indexer.stellar.position import just_before
+from ledgerfold.indexer.stellar.events import RawEvent
+from ledgerfold.indexer.stellar.position import Position, just_before
 from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.cache import Key
 from ledgerfold.readmodel.deployments import Checkpoint, basis_of, deployments, is_outdated
@@ -52,13 +53,13 @@ class Projector:
         self._commit_by = 0.0
         self._events = 0
         self._writing: asyncio.Task[None] | None = None
+        self._reading: dict[str, asyncio.Task[tuple[list[RawEvent], Position]]] = {}  # ahead, for one deployment
 
     async def __aenter__(self) -> "Projector":
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if self._writing:
-            await end(self._writing)
+        await end(*filter(None, [self._writing]), *self._reading.values())
         await self._store.close()
 
     async def follow(self, signals: Signals) -> None:
@@ -100,8 +101,9 @@ class Projector:
 
     async def _fold_next(self, watch: Watch, checkpoint: Checkpoint, covered: Span, coverage: Coverage) -> None:
         after, apart = checkpoint.span.through, set(checkpoint.basis.apart)
-        events, through = await self._log.read(watch, Span(after, covered.through), coverage.epoch)
-        events = [event for event in events if event.contract not in apart]
+        events, through = await self._read(watch, Span(after, covered.through), coverage.epoch)
+        if apart:
+            events = [event for event in events if event.contract not in apart]
         numbers = await self._log.contracts.numbers({event.contract for event in events})
         failures = await self._fold.apply(events, numbers, self._projection.settings_from(watch.settings))
         if failures and self._projection.halts:
@@ -131,6 +133,13 @@ class Projector:
             )
         if (commit := self._commit_is_due()) or events:
             await self._flush(failures, commit=commit)
+
+    async def _read(self, watch: Watch, span: Span, epoch: int) -> tuple[list[RawEvent], Position]:
+        events, through = await (self._reading.pop(watch.contract, None) or self._log.read(watch, span, epoch))
+        if through < span.through and not self._reading:
+            rest = self._log.read(watch, Span(through, span.through), epoch)
+            self._reading[watch.contract] = asyncio.create_task(rest)
+        return events, through
 
     def _commit_is_due(self) -> bool:
         changed = sum(cache.unwritten for cache in self._fold.caches if cache.was_read)

@@ -1,7 +1,6 @@
 """Reading and writing the rows of one build."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +11,7 @@ from psycopg.sql import SQL, Composable
 
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.indexer.slices import in_slices
+from ledgerfold.readmodel import copying
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.cache import Changes, Key
 from ledgerfold.readmodel.columns import TYPES, Misfit
@@ -21,6 +21,8 @@ from ledgerfold.readmodel.fold import Failure
 from ledgerfold.readmodel.tables import Row, Table
 from ledgerfold.schema.database import Connection, Database, Fenced
 from ledgerfold.schema.signals import notify
+
+_ROWS_A_WRITE = 2_000
 
 
 class Store:
@@ -111,21 +113,18 @@ class Store:
                     return await self._replace(connection, table, (), changes)
             except UniqueViolation:
                 self._overwritten.add(table.name)
-        return await self._replace(
-            connection, table, list(zip(changes.deployments, changes.keys, strict=True)), changes
-        )
+        keys = [(deployment, key) for deployment, rows in changes.rows.items() for key in rows]
+        return await self._replace(connection, table, keys, changes)
 
     async def _replace(self, connection: Connection, table: Table, stored: Collection[Key], changes: Changes) -> None:
         name = self._build.name_of(table)
         if stored:
             matching, arrays = _matching(table, stored)
             await connection.execute(SQL("delete from {} where {}").format(name, matching), arrays)
-        async with connection.cursor().copy(SQL("copy {} from stdin").format(name)) as copy:
-            deployments = list(compress(changes.deployments, changes.rows))
-            rows = list(filter(None, changes.rows))
-            async for part in in_slices(range(len(rows))):
-                some = slice(part[0], part[-1] + 1)
-                await copy.write(_to_copy(table, deployments[some], rows[some]))
+        async with connection.cursor().copy(SQL("copy {} from stdin {}").format(name, SQL(copying.OPTIONS))) as copy:
+            for deployment, rows in changes.rows.items():
+                async for some in in_slices(list(filter(None, rows.values())), _ROWS_A_WRITE):
+                    await copy.write(copying.to_csv(table, deployment, some))
 
     async def _quarantine(self, connection: Connection, failures: Sequence[Failure]) -> None:
         # A writer that is about to be fenced may repeat another's records.
@@ -139,11 +138,6 @@ class Store:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def _to_copy(table: Table, deployments: Sequence[int], rows: Sequence[Row]) -> str:
-    columns = [TYPES[each.type].to_copy(list(map(attrgetter(each.name), rows))) for each in table.columns]
-    return "\n".join(map("\t".join, zip(TYPES["number"].to_copy(deployments), *columns, strict=True))) + "\n"
 
 
 def _key_columns(table: Table, keys: Collection[Key]) -> list[list[Any]]:

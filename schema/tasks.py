@@ -45,3 +45,12 @@ async def first_of(*work: Awaitable[T]) -> T:
         return next(task for task in tasks if task in done).result()
     finally:
         await end(*tasks)
+
+
+async def all_of(*work: Awaitable[T]) -> list[T]:
+    """Every outcome, or the first failure, at which the rest are cancelled."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        await end(*tasks)

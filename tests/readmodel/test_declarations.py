@@ -95,6 +95,7 @@ class Sample(Row):
 SAMPLES = [
     Sample("", b"", -(2**300)),
     Sample('\\N\t"{,}\r\n\\.', b"\0\\", 2**256, -5, 1e-300, False, datetime(1, 1, 2, tzinfo=UTC), date(9999, 12, 31)),
+    Sample("a]\n[\n\\.\n.\x01\\u0041\x7fé\u2028\\", b"]\n[", 1),
     Sample("null", b"\xff", 0, 0, 0.1, True, datetime(2027, 1, 4, 1, 2, 3, 4, UTC)),
 ]
 
