@@ -5,9 +5,16 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import dao, reads, mainnet, streams, tokens
+from tests.bench import dao, mainnet, reads, scale, streams, tokens
 
-WORKLOADS = {"token": tokens.run, "dao": dao.run, "reads": reads.run, "mainnet": mainnet.run, "streams": streams.run}
+WORKLOADS = {
+    "token": tokens.run,
+    "dao": dao.run,
+    "scale": scale.run,
+    "reads": reads.run,
+    "mainnet": mainnet.run,
+    "streams": streams.run,
+}
 
 
 class Report:

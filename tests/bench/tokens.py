@@ -10,8 +10,7 @@ from tests.bench import rig
 from tests.indexing import SHARED
 
 EVENTS, ACCOUNTS = 250_000, 20_000
-MEMORY_SIZES = (100_000, 1_000_000)
-FLAT = 1.25  # the most that ten times the events may multiply the worker's memory by
+CATCH_UP, REINDEX = 2, 3  # the least, as multiples of the faster peer's rate
 
 
 def verify(bench, history):
@@ -22,15 +21,20 @@ def verify(bench, history):
     assert (logged, *moved, nets) == (expected.transfers, *expected), "the tables are wrong"
 
 
-def measure(postgres, events, runs):
-    """The medians of catch-up and reindex in events a second, and of peak memory."""
-    history, samples = TokenHistory(events, ACCOUNTS), []
+def catch_up(bench, simulator, history):
+    measured = rig.catch_up(bench, simulator, f"{history.contract}=token", history.last_ledger)
+    verify(bench, history)
+    return measured
+
+
+def measure(postgres, runs):
+    """The medians of catch-up and reindex in events a second."""
+    history, samples = TokenHistory(EVENTS, ACCOUNTS), []
     with SimulatorProcess(history.chain) as simulator:
         for _ in range(runs):
             with rig.fresh_bench(postgres) as bench:
-                seconds, memory = rig.catch_up(bench, simulator, f"{history.contract}=token", history.last_ledger)
-                verify(bench, history)
-                samples.append((events / seconds, events / rig.reindex(bench), memory))
+                seconds, _ = catch_up(bench, simulator, history)
+                samples.append((EVENTS / seconds, EVENTS / rig.reindex(bench)))
                 verify(bench, history)
     return [median(column) for column in zip(*samples, strict=True)]
 
@@ -46,16 +50,12 @@ def peers(runs):
 
 
 def run(postgres, report, options):
-    catch_up, reindex, _ = measure(postgres, EVENTS, options.runs)
-    report.figure("Token catch-up", f"{catch_up:,.0f} events/s")
+    cold, reindex = measure(postgres, options.runs)
+    report.figure("Token catch-up", f"{cold:,.0f} events/s")
     report.figure("Token reindex, with start-up", f"{reindex:,.0f} events/s")
     if theirs := {} if options.no_peers else peers(options.runs):
         faster = max(theirs["envio cold"], theirs["ponder cold"])
-        report.ratio(f"Catch-up to the faster peer's {faster:,}/s", catch_up / faster, at_least=1)
+        report.ratio(f"Catch-up to the faster peer's {faster:,}/s", cold / faster, at_least=CATCH_UP)
+        report.ratio(f"Catch-up to Ponder's {theirs['ponder cold']:,}/s", cold / theirs["ponder cold"])
         ponder = theirs["ponder re-index with start-up"]
-        report.ratio(f"Reindex to Ponder's {ponder:,}/s", reindex / ponder)
-        report.ratio(f"Catch-up to a bare COPY's {theirs['yardstick']:,}/s", catch_up / theirs["yardstick"])
-    small, large = (measure(postgres, events, runs=1) for events in MEMORY_SIZES)
-    for events, (rate, _, memory) in zip(MEMORY_SIZES, (small, large), strict=True):
-        report.figure(f"Worker at {events:,} events", f"{memory:,.0f} MB, {rate:,.0f} events/s")
-    report.ratio("Memory at ten times the events", large[2] / small[2], at_most=FLAT)
+        report.ratio(f"Reindex to Ponder's {ponder:,}/s", reindex / ponder, at_least=REINDEX)
