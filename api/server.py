@@ -30,8 +30,11 @@ logger = structlog.get_logger()
 
 GRACE = 2.0  # seconds that a request in progress has to finish, at shutdown
 _BACKLOG = 4096
+# They share the listener. An embedded Granian has one thread for its sockets, and the kernel's sends are most of
+# the time that a frame takes to reach thousands of clients.
+_SERVERS = 2
 _SPARE_FILES = 256  # kept from streams, for other requests and the database
-_MOST_REQUESTS = 4096  # at once, beside the streams
+_MOST_REQUESTS = 4096  # at once on each server, beside the streams
 
 
 async def run_api(
@@ -108,13 +111,18 @@ class _Granian(Server):
 
 
 @asynccontextmanager
-async def _serving(app: App, listener: socket.socket, settings: ApiSettings) -> AsyncIterator[asyncio.Task[None]]:
-    port, server = listener.getsockname()[1], _Granian(app, listener, settings)
-    serving = asyncio.create_task(server.serve())
+async def _serving(
+    app: App, listener: socket.socket, settings: ApiSettings
+) -> AsyncIterator[asyncio.Future[list[None]]]:
+    port = listener.getsockname()[1]
+    servers = [_Granian(app, listener.dup(), settings) for _ in range(_SERVERS)]
+    listener.close()
+    serving = asyncio.gather(*(server.serve() for server in servers))
     try:
         yield serving
     finally:
-        server.stop()  # type: ignore[no-untyped-call]
+        for server in servers:
+            server.stop()  # type: ignore[no-untyped-call]
         await asyncio.wait([serving], timeout=GRACE)
         if not serving.done():
             _hang_up(port)
