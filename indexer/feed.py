@@ -116,12 +116,12 @@ class Feed:
                 return None
             values["contract"] = numbers[wanted.contract]
         if wanted.symbol is not None:
-            values |= {"symbol": wanted.symbol, "symbol_term": postings.term_of(wanted.symbol.encode())}
+            values |= {"symbol": wanted.symbol, "symbol_term": postings.symbol_term(wanted.symbol)}
         if wanted.among is not None:
             values["among"] = list(wanted.among)
         if wanted.address is not None:
             xdr = from_strkey(wanted.address)
-            values |= {"address": xdr, "address_term": postings.term_of(xdr)}
+            values |= {"address": xdr, "address_term": postings.address_term(xdr)}
         if wanted.tx is not None:
             tx_hash = bytes.fromhex(wanted.tx)
             values |= {"tx": tx_hash, "tx_prefix": int.from_bytes(tx_hash[:4], signed=True)}

@@ -5,11 +5,12 @@ term's positions in order, and stays within one block of ledgers. Appends overla
 rows overlap too; but the block says which ones a reader must look at.
 """
 
+import re
 import struct
-import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
+from zlib import crc32
 
 from ledgerfold.indexer.coverage import Span
 from ledgerfold.indexer.stellar.events import RawEvent
@@ -18,12 +19,25 @@ from ledgerfold.indexer.stellar.position import ledger_of, position_at
 BLOCK = 256  # ledgers
 _LONGEST_ROW = 128 * 12  # bytes: Postgres would try to compress a row of 2 kB
 
-_row_head = struct.Struct(">h ii ii i").pack
+_row_head = struct.Struct(">h iI ii i").pack
+
+# What follows the kind of an address, as far as the shortest one goes. Decoding would take five times as long as
+# this search, which finds every address, and now and then bytes that only look like one.
+_ADDRESS_SIZE = 36
+find_addresses = re.compile(rb"\x12(?<=\0\0\0\x12)(?=(.{%d}))" % _ADDRESS_SIZE, re.DOTALL).findall
 
 
-def term_of(name: bytes) -> int:
-    """Of a symbol's text or an address's XDR. It is only a checksum, so a reader confirms each match."""
-    return zlib.crc32(name) - 2**31
+def symbol_term(symbol: str) -> int:
+    return _term(symbol.encode())
+
+
+def address_term(xdr: bytes) -> int:
+    return _term(xdr[:_ADDRESS_SIZE])
+
+
+def _term(name: bytes) -> int:
+    """As Postgres has it. It is only a checksum, so a reader confirms each match."""
+    return int.from_bytes(crc32(name).to_bytes(4), signed=True)
 
 
 def by_block(events: Sequence[RawEvent]) -> Iterator[tuple[int, Sequence[RawEvent]]]:
@@ -37,7 +51,7 @@ def by_block(events: Sequence[RawEvent]) -> Iterator[tuple[int, Sequence[RawEven
 
 
 def to_copy(block: int, postings: Mapping[int, list[bytes]], terms: Sequence[int]) -> bytes:
-    """These terms' rows, for a binary COPY."""
+    """These terms' rows, for a binary COPY. Here a term is its plain CRC-32, which has no sign."""
     rows: list[bytes] = []
     for term in terms:
         positions = b"".join(postings[term])

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -15,7 +16,6 @@ from ledgerfold.indexer.memo import Memo
 from ledgerfold.indexer.slices import in_slices
 from ledgerfold.indexer.stellar.events import RawEvent, symbols
 from ledgerfold.indexer.stellar.position import pack, unpack
-from ledgerfold.indexer.stellar.values import ADDRESS_KIND, addresses_in
 from ledgerfold.schema.database import Connection
 
 COLUMNS = "closed_at, contract, type, successful, position, tx_hash, topics, value"  # all that makes an event
@@ -40,14 +40,10 @@ def _symbol_field(topic: bytes) -> tuple[bytes, int | None]:
     """With its term."""
     if (symbol := symbols[topic]) is None:
         return _NULL, None
-    return _length(len(text := symbol.encode())) + text, postings.term_of(text)
+    return _length(len(text := symbol.encode())) + text, crc32(text)
 
 
-def _address_terms(xdr: bytes) -> tuple[int, ...]:
-    return tuple(map(postings.term_of, addresses_in(xdr)))
-
-
-_symbol_fields, _addresses = Memo(_symbol_field), Memo(_address_terms)
+_symbol_fields = Memo(_symbol_field)
 
 
 class Encoded(NamedTuple):
@@ -95,12 +91,8 @@ def _to_copy(
         )  # fmt: skip
         if term is not None:
             found[term].append(position)
-        for topic in topics:
-            for term in _addresses[topic]:
-                found[term].append(position)
-        if value.find(ADDRESS_KIND) >= 0:  # values seldom repeat, so they would only crowd the memo
-            for address in addresses_in(value):
-                found[postings.term_of(address)].append(position)
+        for address in postings.find_addresses(packed_topics + value):
+            found[crc32(address)].append(position)
     return b"".join(rows)
 
 

@@ -78,7 +78,7 @@ async def test_an_address_filter_is_not_fooled_by_checksums_repeats_or_bytes(api
     await database.rows(
         "insert into ledgerfold.postings values (%s, %s, %s)",
         [
-            postings.term_of(from_strkey(ANA)),
+            postings.address_term(from_strkey(ANA)),
             ledger_of(hers) // postings.BLOCK,
             pack(hers) + pack(not_hers) + pack(blob),
         ],

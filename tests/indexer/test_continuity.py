@@ -1,9 +1,13 @@
+import msgspec
 import pytest
 
+from ledgerfold.indexer import imported
 from ledgerfold.indexer.continuity import Continuity, Reorg, clear_halts
+from ledgerfold.indexer.coverage import Span
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.simulator import Chain, Fault, Node
 from ledgerfold.indexer.stellar.pager import Pager
+from ledgerfold.indexer.stellar.position import end_of
 from ledgerfold.indexer.stellar.rpc import Rpc
 from tests.indexer.helpers import A, B, alarms, emit, index, seen, watch
 from tests.indexing import until
@@ -179,3 +183,24 @@ async def test_a_start_that_was_chosen_just_before_a_reset_is_chosen_again(chain
     await watch(indexer, A)
     await indexer.catch_up()
     assert await indexer.logged_ids() == ids != []
+
+
+async def test_scanning_everything_back_over_an_imported_event_does_not_halt(chain, indexer, database):
+    emit(chain, A, ledgers=3)
+    log = Log(database)
+    async with Rpc(indexer.endpoint) as rpc:
+        events = (await Pager(rpc).page([A], end_of(1000))).events
+    hashless = [imported.Imported(msgspec.structs.replace(e, type="imported", tx_hash="0" * 64), "{}") for e in events]
+    await imported.watch(log, {A: False}, "token")
+    await imported.append(log, A, Span(end_of(1000), end_of(chain.latest)), hashless)
+    later = emit(chain, B, ledgers=2)
+    indexer.projections = []
+    indexer.configure(page_limit=2)
+    await watch(indexer, "all")
+
+    async def settled():
+        return (await indexer.coverage()).halt or await indexer.is_caught_up()
+
+    await indexer.run_until(settled)
+    assert (await indexer.coverage()).halt is None
+    assert await indexer.logged_ids() == [event.id for event in events] + later
