@@ -74,17 +74,22 @@ class Fold:
         """Handlers cannot wait, so a pass that misses rows only serves to name them. One query a table loads them."""
         while True:
             failures = [each async for some in in_slices(batch) for each in self._checked(some, deployments)]
-            if not any(cache.missed for cache in self.caches):
+            if not self._has_missed():
                 return failures
             for cache in self.caches:
                 cache.undo(0)
                 if cache.missed:
                     cache.supply(await self._load(cache.row_type, cache.missed))
 
+    def _has_missed(self) -> bool:
+        return any(cache.missed for cache in self.caches)
+
     def _checked(self, events: Sequence[RawEvent], deployments: Mapping[str, int]) -> list[Failure]:
         """Checks the rows of many events at once, and goes event by event only to find whose row does not fit."""
         marks = [len(cache.journal) for cache in self.caches]
         failures = self._handle(events, deployments)
+        if self._has_missed():
+            return failures
         try:
             for cache, mark in zip(self.caches, marks, strict=True):
                 cache.check(mark)
