@@ -74,7 +74,7 @@ class Backend:
         self.declared: Mapping[str, Sequence[Table]] = {each.name: each.tables for each in projections}
         self.database = _ApiDatabase(conninfo, settings)
         self.streams = Streams(settings)
-        self.states = States(self.database, on_revision=self.streams.wake)
+        self.states = States(self.database, on_revision=self.streams.wake, timeout=settings.statement_timeout or None)
         self.bodies = Bodies(self.states, self.streams, settings.cache_bytes)
         self.statements = Statements(self.database)
         self.status = SharedReading(lambda: read_status(self.database))

@@ -6,7 +6,7 @@ import os
 import resource
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
 import msgspec
 import structlog
@@ -47,7 +47,7 @@ async def run_api(
     settings = msgspec.structs.replace(settings, max_streams=_streams_allowed(settings.max_streams))
     backend = Backend(conninfo, projections, settings)
     app = create_app(backend)
-    with _listen(settings) as listener:
+    with _listen(settings) as listener, closing(backend.states):
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         async with backend.database, _serving(app, listener, settings) as serving:

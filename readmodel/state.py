@@ -10,10 +10,11 @@ from ledgerfold.indexer.coverage import Coverage, read_coverage
 from ledgerfold.readmodel.builds import Build, read_builds
 from ledgerfold.readmodel.sharing import SharedReading as SharedReading
 from ledgerfold.schema.database import Database
+from ledgerfold.schema.repeated import RepeatedQuery
 
 T = TypeVar("T")
 
-_SNAPSHOT = "select pg_current_snapshot()::text, pg_postmaster_start_time()"
+_SNAPSHOT = "select pg_current_snapshot()::text || pg_postmaster_start_time()"
 _TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end"
 
 
@@ -53,8 +54,9 @@ class States:
 
     latest: State  # once `fresh` has returned
 
-    def __init__(self, database: Database, on_revision: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, database: Database, on_revision: Callable[[], None], timeout: float | None) -> None:
         self._database, self._on_revision = database, on_revision
+        self._read_snapshot = RepeatedQuery(database, _SNAPSHOT, timeout)
         self._snapshot: object = None
         self._revisions: object = None
         self._rest_of_key: object = None
@@ -62,12 +64,16 @@ class States:
         self.commits_seen = 0  # rises with each reading that finds that anything was written
         self.revisions_seen = 0  # rises with each that finds a new revision, of user state too, or another timeline
 
+    def close(self) -> None:
+        self._read_snapshot.close()
+
     async def _read(self) -> State:
         # Another server, such as a promoted replica, can repeat a snapshot, and revisions too.
-        [(snapshot, started)] = await self._database.rows(_SNAPSHOT, binary=True)
-        if (snapshot, started) != self._snapshot:
-            rest_of_key = started, await self._database.rows(f"select {_TIMELINE}, revision from ledgerfold.user_state")
-            self.latest, self._snapshot = await read_state(self._database), (snapshot, started)
+        if (snapshot := await self._read_snapshot()) != self._snapshot:
+            rest_of_key = await self._database.rows(
+                f"select pg_postmaster_start_time(), {_TIMELINE}, revision from ledgerfold.user_state"
+            )
+            self.latest, self._snapshot = await read_state(self._database), snapshot
             revisions = self.latest.revisions
             self.commits_seen += 1
             self.revisions_seen += (revisions, rest_of_key) != (self._revisions, self._rest_of_key)

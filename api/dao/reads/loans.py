@@ -10,7 +10,7 @@ from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import address_parameter, timestamp
 from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
-from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
+from ledgerfold.api.dao.reads.rows import Amount, Time, the
 from ledgerfold.api.dao.scope import is_frontend, reader_of
 from ledgerfold.api.parameters import query_of
 from ledgerfold.readmodel.dao import tables
@@ -53,15 +53,27 @@ def loans_for(request: HttpRequest, rows: list[tables.Loan]) -> list[Loan]:
 def _loan(row: tables.Loan, frontend: bool) -> Loan:
     total, repaid = row.total_repayment, row.total_repayment - row.outstanding
     due_time = row.due_time and (int(row.due_time.timestamp()) if frontend else timestamp(row.due_time))
-    return shown(
-        Loan,
-        row,
+    # Spelled out, because `shown` is slower, and a list of loans is what is read most.
+    return Loan(
+        id=row.id,
+        proposal_id=row.proposal_id,
+        borrower=row.borrower,
+        status=row.status,
         asset=row.asset or None,
+        amount=str(row.amount),
+        outstanding=str(row.outstanding),
+        total_repayment=str(total),
+        total_is=row.total_is,
         interest_charge=str(total - row.amount),
+        late_penalty=str(row.late_penalty),
         repaid_amount=str(repaid),
         repayment_progress_bps=min(max(repaid * WHOLE_BPS // total, 0), WHOLE_BPS) if total else 0,
-        due_time_is=row.due_time and ("published" if row.due_time_published else "from_setting"),
-        due_time=due_time,
+        due_time=due_time,  # type: ignore[arg-type]
+        due_time_is=("published" if row.due_time_published else "from_setting") if row.due_time else None,
+        approved_ledger=row.approved_ledger,
+        repaid_ledger=row.repaid_ledger,
+        defaulted_ledger=row.defaulted_ledger,
+        updated_at=timestamp(row.updated_at),
     )
 
 
