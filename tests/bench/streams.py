@@ -70,6 +70,7 @@ class Network:
 
     def __init__(self, bench, simulator):
         self._bench, self.simulator, self._chain = bench, simulator, simulator.chain
+        self._chain.close(100)  # near the node's floor, the poller checks each page with a second call
         self._dao = DaoActivity(self._chain, DAO).dao
         self._chain.close()
         self.worker = bench.commands.start("worker", "--watch", f"{DAO}=dao", SOROBAN_RPC_URL=simulator.url)
