@@ -1,6 +1,7 @@
 """Reading any read model, from the layout that is stored with its build."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from psycopg import AsyncClientCursor
@@ -45,27 +46,8 @@ async def along_indexes(
 
 
 async def select(database: Database, build: Build, table: Table, selection: Selection) -> Found:
-    # The index that answers starts with one filtered column, and goes on with the key.
-    lead = next((name for name in table.filters if name in selection.equal), None)
-    ordered = tuple(dict.fromkeys((lead or table.key[0], *table.key)))
-    direction = SQL("desc" if selection.descending else "asc")
-    query = SQL(
-        """select c.after, c.through, c.quarantined, r.*
-           from (select) one
-           left join ledgerfold.checkpoints c on c.build = %(build)s
-               and c.deployment = (select id from ledgerfold.contracts where address = %(folded_under)s)
-           left join (
-               select deployment, {columns} from {table} r
-               where deployment = (select id from ledgerfold.contracts where address = %(contract)s) and {conditions}
-               order by {order} limit %(limit)s
-           ) r on true
-           order by {order}"""
-    ).format(
-        columns=names(tuple(column.name for column in table.columns)),
-        table=build.name_of(table),
-        conditions=SQL(" and ").join(_conditions(selection, lead, ordered) or [SQL("true")]),
-        order=SQL(", ").join(SQL("{} {}").format(Identifier("r", name), direction) for name in ordered),
-    )
+    stored_as = build.name_of(table).as_string()
+    query = _query(table, stored_as, tuple(selection.equal), bool(selection.after), selection.descending)
     values = {"build": build.id, "contract": selection.contract, "limit": selection.limit}
     values["folded_under"] = (
         selection.contract if selection.contract in build.checkpoints or ALL not in build.checkpoints else ALL
@@ -80,16 +62,44 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
     )
 
 
-def _conditions(selection: Selection, lead: str | None, ordered: Sequence[str]) -> list[Composable]:
+@lru_cache(maxsize=1000)  # composing it takes longer than running it
+def _query(table: Table, stored_as: str, equal: tuple[str, ...], resumes: bool, descending: bool) -> SQL:
+    # The index that answers starts with one filtered column, and goes on with the key.
+    lead = next((name for name in table.filters if name in equal), None)
+    ordered = tuple(dict.fromkeys((lead or table.key[0], *table.key)))
+    direction = SQL("desc" if descending else "asc")
+    query = SQL(
+        """select c.after, c.through, c.quarantined, r.*
+           from (select) one
+           left join ledgerfold.checkpoints c on c.build = %(build)s
+               and c.deployment = (select id from ledgerfold.contracts where address = %(folded_under)s)
+           left join (
+               select deployment, {columns} from {table} r
+               where deployment = (select id from ledgerfold.contracts where address = %(contract)s) and {conditions}
+               order by {order} limit %(limit)s
+           ) r on true
+           order by {order}"""
+    ).format(
+        columns=names(tuple(column.name for column in table.columns)),
+        table=SQL(stored_as),
+        conditions=SQL(" and ").join(_conditions(equal, lead, ordered, resumes, descending) or [SQL("true")]),
+        order=SQL(", ").join(SQL("{} {}").format(Identifier("r", name), direction) for name in ordered),
+    )
+    return SQL(query.as_string())
+
+
+def _conditions(
+    equal: Sequence[str], lead: str | None, ordered: Sequence[str], resumes: bool, descending: bool
+) -> list[Composable]:
     """The lead column is held between two bounds. With "=" it would drop out of the order, and another index serve."""
     conditions: list[Composable] = []
-    beyond, up_to = ("<", ">=") if selection.descending else (">", "<=")
-    for name in selection.equal:
-        operators = ["="] if name != lead else [up_to] if selection.after else [">=", "<="]
+    beyond, up_to = ("<", ">=") if descending else (">", "<=")
+    for name in equal:
+        operators = ["="] if name != lead else [up_to] if resumes else [">=", "<="]
         conditions += [
             SQL("{} {} {}").format(Identifier(name), SQL(op), Placeholder(f"equal {name}")) for op in operators
         ]
-    if selection.after:
+    if resumes:
         bounds = SQL(", ").join(Placeholder(f"after {name}") for name in ordered)
         conditions.append(SQL("({}) {} ({})").format(names(tuple(ordered)), SQL(beyond), bounds))
     return conditions
