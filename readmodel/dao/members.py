@@ -2,10 +2,10 @@
 
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao.events import Delegated, Exited, Joined, NameRegistered, NameReleased, StakeChanged
-from ledgerfold.readmodel.dao.membership import changing
+from ledgerfold.readmodel.dao.membership import about_member, changing
 from ledgerfold.readmodel.dao.model import Dao, projection
 from ledgerfold.readmodel.dao.tables import Name
-from ledgerfold.readmodel.dao.weights import own_weight, voting_weight
+from ledgerfold.readmodel.dao.weights import own_weight, pass_weight_on, voting_weight
 from ledgerfold.readmodel.dao.yields import forfeit_yield, pay_yield
 
 
@@ -34,16 +34,20 @@ def exited(event: Exited, dao: Dao) -> None:
 
 @projection.on
 def stake_changed(event: StakeChanged, dao: Dao) -> None:
+    state, member = dao.state, about_member(dao, event, event.member)
     if event.voting_weight is not None:
-        dao.state.curve = "square_root"
-    with changing(dao, event, event.member) as member:
-        member.stake, member.own_weight = event.new_stake, None
-        if (published := event.voting_weight) is not None:
-            member.own_weight = ours = own_weight(dao, member)
-            # Whether the published weight counts delegation is not known, so either reading passes.
-            if published != ours and published != voting_weight(dao, event.member):
-                dao.check(event, "voting_weight", ours, published)
-                member.own_weight = published
+        state.curve = "square_root"
+    if not member.exited:
+        state.total_staked += event.new_stake - member.stake
+    pass_weight_on(dao, member, -1)
+    member.stake, member.own_weight = event.new_stake, None
+    if (published := event.voting_weight) is not None:
+        member.own_weight = ours = own_weight(dao, member)
+        # Whether the published weight counts delegation is not known, so either reading passes.
+        if published != ours and published != voting_weight(dao, event.member):
+            dao.check(event, "voting_weight", ours, published)
+            member.own_weight = published
+    pass_weight_on(dao, member, +1)
 
 
 @projection.on

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao.model import Dao
 from ledgerfold.readmodel.dao.tables import Member, State
-from ledgerfold.readmodel.dao.weights import own_weight
+from ledgerfold.readmodel.dao.weights import pass_weight_on
 
 
 def about_member(dao: Dao, event: Event, address: str) -> Member:
@@ -43,5 +43,4 @@ def _count(dao: Dao, state: State, member: Member, sign: int) -> None:
     state.active_members += sign * has_joined
     state.total_staked += sign * member.stake
     state.total_contribution += sign * member.contribution
-    if member.delegate:
-        dao.delegated_weights[member.delegate].weight += sign * own_weight(dao, member)
+    pass_weight_on(dao, member, sign)

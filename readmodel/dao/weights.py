@@ -25,3 +25,9 @@ def voting_weight(dao: Dao, address: str) -> int:
         return 0
     delegated = dao.delegated_weights.get(address)
     return (own_weight(dao, member) if member else 1) + (delegated.weight if delegated else 0)
+
+
+def pass_weight_on(dao: Dao, member: Member, sign: int) -> None:
+    """Adds an active member's own weight to their delegate's, or with a sign of -1 takes it back."""
+    if member.delegate and not member.exited:
+        dao.delegated_weights[member.delegate].weight += sign * own_weight(dao, member)
