@@ -29,6 +29,11 @@ class Bench(NamedTuple):
                 [end_of(ledger)],
             ).fetchone()[0]
 
+    def has_logged(self, ledger):
+        with suppress(psycopg.errors.UndefinedTable):
+            query = "select count(*) from ledgerfold.coverage where through >= %s"
+            return self.database.execute(query, [end_of(ledger)]).fetchone()[0]
+
 
 @contextmanager
 def fresh_bench(postgres, **variables):
@@ -47,10 +52,10 @@ def _take_first_request(simulator):
     return simulator.first_called_at.pop("getEvents")
 
 
-def catch_up(bench, simulator, watch, last_ledger):
+def catch_up(bench, simulator, watch, last_ledger, reached=Bench.has_folded):
     """Seconds from the first request for events to the last commit, and the worker's peak memory in MB."""
     worker = bench.commands.start("worker", "--watch", watch, SOROBAN_RPC_URL=simulator.url)
-    while not bench.has_folded(last_ledger):
+    while not reached(bench, last_ledger):
         assert worker.code is None, worker.stderr
         time.sleep(0.02)
     ended, memory = time.time(), _peak_memory(worker.pid)
