@@ -1,3 +1,5 @@
+import asyncio
+
 """Members, proposals and loans over HTTP."""
 
 from operator import itemgetter
@@ -233,3 +235,13 @@ async def test_a_parameter_that_breaks_its_rule_is_refused_and_never_cached(dao)
         assert (response.status_code, response.headers["cache-control"]) == (400, "no-store"), url
     assert (await dao.api.get("/api/loans/0")).headers["cache-control"] == "no-store"
     assert await dao.status("/api/events?limit=&unknown=1&from_ledger=0&to_ledger=10000") == 200
+
+
+async def test_requests_that_share_a_statement_each_get_their_own_answer(dao):
+    members = [xdr.account(number) for number in range(100, 140)]
+    dao.found(*members[::2])
+    await dao.fold()
+
+    answers = await asyncio.gather(*(dao.api.get(f"/api/members/{member}") for member in members))
+    assert [answer.json()["address"] for answer in answers[::2]] == members[::2]
+    assert {answer.status_code for answer in answers[1::2]} == {404}

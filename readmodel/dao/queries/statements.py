@@ -17,7 +17,8 @@ from ledgerfold.schema.database import Database
 Values: TypeAlias = dict[str, int | str]
 
 _TYPES = {int: "bigint", str: "text"}
-_MOST_STATEMENTS, _MOST_SHARING = 1000, 64
+_MOST_STATEMENTS = 1000
+_MOST_SHARING = 16  # few enough that Postgres reads one batch while Python renders the last
 _HOLE = "<asked>"
 
 
