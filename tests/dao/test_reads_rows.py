@@ -1,7 +1,6 @@
-import asyncio
-
 """Members, proposals and loans over HTTP."""
 
+import asyncio
 from operator import itemgetter
 
 from stellar_sdk import MuxedAccount
