@@ -10,6 +10,7 @@ from psycopg.errors import UniqueViolation
 from ledgerfold.indexer import stored, watchlist
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import ALL, Span, Watch
+from ledgerfold.indexer.feed import Feed, Filter
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import END, Position, pack, unpack
@@ -40,6 +41,7 @@ class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.contracts = Contracts(database)
+        self._feed = Feed(database)
         self.appended = 0  # events, by this process
         self._recent: deque[_Recent] = deque(maxlen=256)
 
@@ -85,19 +87,11 @@ class Log:
         for page in self._recent:
             start = page.cursors.get(watch.contract, page.cursors.get(ALL, END))
             if page.epoch == epoch and start <= span.after < page.through <= span.through:
-                wanted = (e for e in page.events if everything or e.contract == watch.contract)
-                return [event for event in wanted if event.id > span.after], page.through
-        # With "any" and the contract in the order, only the contract's own index can answer.
-        only, order = ("", "") if everything else ("and contract = any(%(contract)s::int[])", "contract,")
-        rows = await self.database.rows(
-            f"""select {stored.COLUMNS} from ledgerfold.log
-                where position > %(after)s and position <= %(through)s {only}
-                order by {order} position limit {READ_SIZE}""",
-            {"after": pack(span.after), "through": pack(span.through), "contract": [watch.id]},
-            binary=True,
-        )
-        events = await stored.from_rows(rows, self.contracts)
-        return events, events[-1].id if len(events) == READ_SIZE else span.through
+                after, contract = span.after, watch.contract
+                return [e for e in page.events if e.id > after and (everything or e.contract == contract)], page.through
+        wanted = Filter(contract=None if everything else watch.contract)
+        events, window = await self._feed.search(wanted, span, READ_SIZE)
+        return events, window.through
 
     async def newest(self, through: Position = END, contract: str | None = None) -> RawEvent | None:
         """Of one contract or of any, up to a position."""

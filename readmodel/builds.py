@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from psycopg.sql import SQL, Composable, Identifier
 
+from ledgerfold.readmodel import indexes
 from ledgerfold.readmodel.columns import TYPES, Column
 from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.projection import Projection
@@ -81,8 +82,8 @@ async def create_build(database: Database, projection: Projection) -> Build:
         for table in build.tables:
             columns = SQL(", ").join(map(_definition, table.columns))
             await connection.execute(
-                SQL("create table {} (deployment integer, {}, primary key (deployment, {}))").format(
-                    build.name_of(table), columns, names(table.key)
+                SQL("create table {} (deployment integer, {}, constraint {} primary key (deployment, {}))").format(
+                    build.name_of(table), columns, Identifier(f"{table.name} key"), names(table.key)
                 )
             )
     return build
@@ -99,9 +100,10 @@ async def create_indexes(database: Database, build: Build) -> None:
     at_once = asyncio.Semaphore(2)  # each holds a connection of the pool
 
     async def create(table: Table, column: str) -> None:
-        ordered = names(("deployment", column, *(each for each in table.key if each != column)))
+        name = Identifier(f"{table.name} {table.indexes.index(column)}")  # two at once could be given the same
+        columns = indexes.definition(table, column)
         async with at_once:
-            await database.rows(SQL("create index on {} ({})").format(build.name_of(table), ordered))
+            await database.rows(SQL("create index {} on {} ({})").format(name, build.name_of(table), columns))
 
     await all_of(*(create(table, column) for table in build.tables for column in table.indexes))
 

@@ -43,16 +43,17 @@ class RowCache:
     def unwritten(self) -> int:
         return sum(map(len, self._changed.values()))
 
-    def miss(self, deployment: int, key: Any) -> None:
-        self.was_read = True
-        if not self.whole:
-            self.missed.add((deployment, key))
-
     def supply(self, found: Mapping[Key, Row]) -> None:
         """Answers the misses. One that was not found is known to be absent."""
         for deployment, key in self.missed:
             self.rows[deployment][key] = found.get((deployment, key))
         self.missed.clear()
+
+    def supply_whole(self, stored: Mapping[Key, Row]) -> None:
+        for (deployment, key), row in stored.items():
+            self.rows[deployment].setdefault(key, row)
+        self.missed.clear()
+        self.whole = True
 
     def merge(self, deployment: int, drafts: dict[Any, Any]) -> None:
         rows, changed = self.rows[deployment], self._changed[deployment]

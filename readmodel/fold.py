@@ -1,7 +1,7 @@
 """Runs a projection's handlers over events, in memory. Live folding and rebuilding both come through here."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ledgerfold.indexer.slices import in_slices
 from ledgerfold.indexer.stellar.events import RawEvent, symbols
@@ -16,7 +16,13 @@ MAX_CACHED_ROWS = 120_000
 _MAX_UNREAD_ROWS = 5_000  # a table that no handler has read is not worth caching
 _BATCH = 1_000
 
-Load: TypeAlias = Callable[[type[Row], Collection[Key]], Awaitable[Mapping[Key, Row]]]
+
+class Stored(Protocol):
+    """Where rows that are not in the cache come from."""
+
+    async def load(self, row_type: type[Row], keys: Collection[Key]) -> Mapping[Key, Row]: ...
+
+    async def load_any(self, row_type: type[Row], limit: int) -> Mapping[Key, Row]: ...
 
 
 class Failure(NamedTuple):
@@ -31,9 +37,10 @@ class _Route(NamedTuple):
 
 
 class Fold:
-    def __init__(self, projection: Projection, load: Load, *, empty: bool) -> None:
+    def __init__(self, projection: Projection, stored: Stored, *, empty: bool) -> None:
         self.caches = [RowCache(row_type, whole=empty) for row_type in projection.row_types]
-        self._load, self._turn, self._halts = load, Turn(), projection.halts
+        self._stored, self._turn, self._halts = stored, Turn(), projection.halts
+        self._maybe_small = set() if empty else set(self.caches)
         rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache, self._turn) for cache in self.caches}
         self._routes: dict[str | None, list[_Route]] = {}
         for event_type, function, takes in projection.handlers:
@@ -79,7 +86,16 @@ class Fold:
             for cache in self.caches:
                 cache.undo(0)
                 if cache.missed:
-                    cache.supply(await self._load(cache.row_type, cache.missed))
+                    await self._supply(cache)
+
+    async def _supply(self, cache: RowCache) -> None:
+        """A small table is loaded whole. Otherwise every batch that asks for an absent row would be folded twice."""
+        if cache in self._maybe_small:
+            self._maybe_small.remove(cache)
+            too_many = MAX_CACHED_ROWS // 4 + 1
+            if len(rows := await self._stored.load_any(cache.row_type, too_many)) < too_many:
+                return cache.supply_whole(rows)
+        return cache.supply(await self._stored.load(cache.row_type, cache.missed))
 
     def _has_missed(self) -> bool:
         return any(cache.missed for cache in self.caches)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import structlog
@@ -13,12 +13,10 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import Position, just_before
 from ledgerfold.readmodel.builds import Build
-from ledgerfold.readmodel.cache import Key
 from ledgerfold.readmodel.deployments import Checkpoint, basis_of, deployments, is_outdated
 from ledgerfold.readmodel.fold import Failure, Fold
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.store import Store
-from ledgerfold.readmodel.tables import Row
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import end
 
@@ -46,20 +44,19 @@ class Projector:
     def __init__(self, log: Log, projection: Projection, build: Build) -> None:
         self._log, self._projection, self._name = log, projection, projection.name
         self._store = Store(log.database, build)
-        self._fold = Fold(projection, self._load, empty=not build.checkpoints)
+        self._fold = Fold(projection, self._store, empty=not build.checkpoints)
         self._checkpoints = dict(build.checkpoints)
         self._moved: dict[str, Watch] = {}  # since the last commit
         self._halts: dict[str, str] = {}  # why a deployment cannot go on
         self._commit_by = 0.0
         self._events = 0
-        self._writing: asyncio.Task[None] | None = None
         self._reading: dict[str, asyncio.Task[tuple[list[RawEvent], Position]]] = {}  # ahead, for one deployment
 
     async def __aenter__(self) -> "Projector":
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await end(*filter(None, [self._writing]), *self._reading.values())
+        await end(*self._reading.values())
         await self._store.close()
 
     async def follow(self, signals: Signals) -> None:
@@ -79,13 +76,12 @@ class Projector:
             on_progress(self._progress(coverage))
         if self._moved:
             await self._flush(commit=True)
-        await self._written()
+        await self._store.written()
         return self._progress(coverage)
 
     async def _advance(self, coverage: Coverage) -> bool:
         """Gives each deployment that is behind one read, so that none waits for another's backlog."""
-        if self._writing and self._writing.done():
-            await self._written()
+        self._store.raise_failure()
         if is_outdated(self._checkpoints, coverage, self._name):
             raise Outdated
         advanced = False
@@ -158,30 +154,14 @@ class Projector:
 
         The rows of a table that no handler reads will not change again, so they need not wait for the commit.
         """
-        await self._written()
+        await self._store.written()
         due = (cache for cache in self._fold.caches if cache.unwritten and (commit or not cache.was_read))
         changes = {cache.table: cache.take_changes() for cache in due}
         self._fold.trim()
         checkpoints = [(watch, self._checkpoints[each]) for each, watch in self._moved.items()] if commit else []
-        error = next(iter(self._halts.values()), None)
-
-        async def write() -> None:
-            await self._store.write(changes, failures)
-            if checkpoints:
-                await self._store.commit(checkpoints, error)
-
+        self._store.write(changes, failures, checkpoints, error=next(iter(self._halts.values()), None))
         if commit:
             self._moved = {}
-        self._writing = asyncio.create_task(write())
-
-    async def _written(self) -> None:
-        if self._writing:
-            await self._writing
-            self._writing = None
-
-    async def _load(self, row_type: type[Row], keys: Collection[Key]) -> Mapping[Key, Row]:
-        await self._written()
-        return await self._store.load(row_type, keys)
 
     def _progress(self, coverage: Coverage) -> Progress:
         covered = filter(None, (coverage.of(watch.contract) for watch in deployments(coverage, self._name)))

@@ -1,6 +1,6 @@
 """Reading any read model, from the layout that is stored with its build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from psycopg import AsyncClientCursor
 from psycopg.sql import SQL, Composable, Identifier, Placeholder
 
 from ledgerfold.indexer.coverage import ALL, Span
+from ledgerfold.readmodel import indexes
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.tables import Table
@@ -53,7 +54,7 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
         selection.contract if selection.contract in build.checkpoints or ALL not in build.checkpoints else ALL
     )
     values |= {f"equal {name}": value for name, value in selection.equal.items()}
-    values |= {f"after {name}": value for name, value in {**selection.equal, **(selection.after or {})}.items()}
+    values |= {f"after {name}": value for name, value in (selection.after or {}).items()}
     found = await along_indexes(database, query, values)
     after, through, quarantined, deployment = found[0][:4]
     return Found(
@@ -64,9 +65,10 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
 
 @lru_cache(maxsize=1000)  # composing it takes longer than running it
 def _query(table: Table, stored_as: str, equal: tuple[str, ...], resumes: bool, descending: bool) -> SQL:
-    # The index that answers starts with one filtered column, and goes on with the key.
-    lead = next((name for name in table.filters if name in equal), None)
-    ordered = tuple(dict.fromkeys((lead or table.key[0], *table.key)))
+    deployment = SQL("(select id from ledgerfold.contracts where address = %(contract)s)")
+    conditions = [indexes.matching(table, deployment, {name: Placeholder(f"equal {name}") for name in equal})]
+    if resumes:
+        conditions.append(_beyond(tuple(name for name in table.key if name not in equal), descending))
     direction = SQL("desc" if descending else "asc")
     query = SQL(
         """select c.after, c.through, c.quarantined, r.*
@@ -74,32 +76,19 @@ def _query(table: Table, stored_as: str, equal: tuple[str, ...], resumes: bool, 
            left join ledgerfold.checkpoints c on c.build = %(build)s
                and c.deployment = (select id from ledgerfold.contracts where address = %(folded_under)s)
            left join (
-               select deployment, {columns} from {table} r
-               where deployment = (select id from ledgerfold.contracts where address = %(contract)s) and {conditions}
-               order by {order} limit %(limit)s
+               select deployment, {columns} from {table} r where {conditions} order by {order} limit %(limit)s
            ) r on true
            order by {order}"""
     ).format(
         columns=names(tuple(column.name for column in table.columns)),
         table=SQL(stored_as),
-        conditions=SQL(" and ").join(_conditions(equal, lead, ordered, resumes, descending) or [SQL("true")]),
-        order=SQL(", ").join(SQL("{} {}").format(Identifier("r", name), direction) for name in ordered),
+        conditions=SQL(" and ").join(conditions),
+        order=SQL(", ").join(SQL("{} {}").format(Identifier("r", name), direction) for name in table.key),
     )
     return SQL(query.as_string())
 
 
-def _conditions(
-    equal: Sequence[str], lead: str | None, ordered: Sequence[str], resumes: bool, descending: bool
-) -> list[Composable]:
-    """The lead column is held between two bounds. With "=" it would drop out of the order, and another index serve."""
-    conditions: list[Composable] = []
-    beyond, up_to = ("<", ">=") if descending else (">", "<=")
-    for name in equal:
-        operators = ["="] if name != lead else [up_to] if resumes else [">=", "<="]
-        conditions += [
-            SQL("{} {} {}").format(Identifier(name), SQL(op), Placeholder(f"equal {name}")) for op in operators
-        ]
-    if resumes:
-        bounds = SQL(", ").join(Placeholder(f"after {name}") for name in ordered)
-        conditions.append(SQL("({}) {} ({})").format(names(tuple(ordered)), SQL(beyond), bounds))
-    return conditions
+def _beyond(free: tuple[str, ...], descending: bool) -> Composable:
+    """Takes the columns of the key that no filter fixes."""
+    bounds = SQL(", ").join(Placeholder(f"after {name}") for name in free)
+    return SQL("({}) {} ({})").format(names(free), SQL("<" if descending else ">"), bounds) if free else SQL("false")

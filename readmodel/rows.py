@@ -39,13 +39,14 @@ class Rows(Generic[R]):
         drafts: dict[Any, R | None] = turn.drafted.setdefault(cache, {})
         if key in drafts:
             return drafts[key]
+        cache.was_read = True
         row = cache.rows[turn.deployment].get(key, UNKNOWN)
         if row:
             draft: R = row.__copy__()
             drafts[key] = draft
             return draft
-        if row is UNKNOWN:
-            cache.miss(turn.deployment, key)
+        if row is UNKNOWN and not cache.whole:
+            cache.missed.add((turn.deployment, key))
         return None
 
     def __getitem__(self, key: Any) -> R:
@@ -61,7 +62,6 @@ class Rows(Generic[R]):
         return row
 
     def __delitem__(self, key: Any) -> None:
-        self._cache.was_read = True
         if key in self:
             self._turn.drafted[self._cache][key] = None
 

@@ -1,5 +1,6 @@
 """Reading and writing the rows of one build."""
 
+import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
@@ -21,6 +22,7 @@ from ledgerfold.readmodel.fold import Failure
 from ledgerfold.readmodel.tables import Row, Table
 from ledgerfold.schema.database import Connection, Database, Fenced
 from ledgerfold.schema.signals import notify
+from ledgerfold.schema.tasks import end
 
 _ROWS_A_WRITE = 2_000
 
@@ -36,26 +38,55 @@ class Store:
         self._revisions = {contract: checkpoint.revision for contract, checkpoint in build.checkpoints.items()}
         self._overwritten: set[str] = set()  # tables in which an unread insert has met a stored row
         self._connection: Connection | None = None  # its own: it is held while others are needed from the pool
+        self._writing: asyncio.Task[None] | None = None
 
     async def load(self, row_type: type[Row], keys: Collection[Key]) -> dict[Key, Row]:
         table = row_type.__table__
         matching, arrays = _matching(table, _storable(table, list(keys)))
-        query = SQL("select deployment, {} from {} where {}").format(
-            names(row_type.__struct_fields__), self._build.name_of(table), matching
-        )
-        cursor = await (await self._begin()).execute(query, arrays)
+        return await self._select(row_type, SQL("where {}").format(matching), arrays)
+
+    async def load_any(self, row_type: type[Row], limit: int) -> dict[Key, Row]:
+        return await self._select(row_type, SQL("limit %s"), [limit])
+
+    async def _select(self, row_type: type[Row], which: Composable, values: Sequence[object]) -> dict[Key, Row]:
+        await self.written()
+        columns, table = names(row_type.__struct_fields__), row_type.__table__
+        query = SQL("select deployment, {} from {} {}").format(columns, self._build.name_of(table), which)
+        cursor = await (await self._begin()).execute(query, values)
         key_of = attrgetter(*table.key)
-        found = [(values[0], row_type.from_values(values[1:])) for values in await cursor.fetchall()]
+        found = [(each[0], row_type.from_values(each[1:])) for each in await cursor.fetchall()]
         return {(deployment, key_of(row)): row for deployment, row in found}
 
-    async def write(self, changes: Mapping[Table, Changes], failures: Sequence[Failure]) -> None:
-        connection = await self._begin()
-        for table, changed in changes.items():
-            await self._write(connection, table, changed)
-        if failures:
-            await self._quarantine(connection, failures)
+    def write(
+        self,
+        changes: Mapping[Table, Changes],
+        failures: Sequence[Failure],
+        checkpoints: Sequence[tuple[Watch, Checkpoint]],
+        error: str | None,
+    ) -> None:
+        """Starts writing, and with any checkpoints goes on to commit. The write before must have been awaited."""
 
-    async def commit(self, checkpoints: Sequence[tuple[Watch, Checkpoint]], error: str | None) -> None:
+        async def write() -> None:
+            connection = await self._begin()
+            for table, changed in changes.items():
+                await self._write(connection, table, changed)
+            if failures:
+                await self._quarantine(connection, failures)
+            if checkpoints:
+                await self._commit(checkpoints, error)
+
+        self._writing = asyncio.create_task(write())
+
+    async def written(self) -> None:
+        if self._writing:
+            await self._writing
+
+    def raise_failure(self) -> None:
+        """That of a write which has ended."""
+        if self._writing and self._writing.done():
+            self._writing.result()
+
+    async def _commit(self, checkpoints: Sequence[tuple[Watch, Checkpoint]], error: str | None) -> None:
         """Commits what was written, unless another writer has moved a checkpoint or a new epoch has begun."""
         connection = await self._begin()
         moves = [
@@ -89,6 +120,8 @@ class Store:
 
     async def close(self) -> None:
         """Gives up whatever is not committed."""
+        if self._writing:
+            await end(self._writing)
         if self._connection:
             await self._connection.close()
 

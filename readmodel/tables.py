@@ -50,7 +50,8 @@ R = TypeVar("R", bound=Row)
 def table(name: str, *, key: str | tuple[str, ...], indexes: Sequence[str] = ()) -> Callable[[type[R]], type[R]]:
     def declare(row_type: type[R]) -> type[R]:
         columns = tuple(_column(row_type, field.name, field.type) for field in msgspec.structs.fields(row_type))
-        row_type.__table__ = Table(name, columns, (key,) if isinstance(key, str) else key, tuple(indexes))
+        key_columns = (key,) if isinstance(key, str) else key
+        row_type.__table__ = Table(name, columns, key_columns, tuple(dict.fromkeys(indexes)))
         if mistake := _mistake_in(row_type.__table__):
             raise DeclarationError(f"Table {row_type.__qualname__}: {mistake}.")
         return row_type

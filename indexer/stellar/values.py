@@ -55,7 +55,8 @@ class Kind(IntEnum):
 # An enum member is slow to look up, and these are compared for every value.
 _VEC, _MAP, _ADDRESS, _INSTANCE = int(Kind.VEC), int(Kind.MAP), int(Kind.ADDRESS), int(Kind.CONTRACT_INSTANCE)
 
-ADDRESS_KIND = _ADDRESS.to_bytes(4)  # XDR without these bytes holds no address
+_ADDRESS_KIND = _ADDRESS.to_bytes(4)  # XDR without these bytes holds no address
+_PRESENT = (1).to_bytes(4)
 
 _ERROR_TYPES = ("contract", "wasm_vm", "context", "storage", "object", "crypto", "events", "budget", "value", "auth")
 
@@ -159,8 +160,9 @@ SCALARS: dict[int, Reader] = _WIDE_INTEGERS | {
 
 def count_at(xdr: bytes, at: int) -> tuple[int | None, int]:
     """The length of a vec or map. Its body is optional in XDR, though the host never leaves it out."""
-    present, at = _flag(xdr, at)
-    return (word_at(xdr, at)[0], at + 4) if present else (None, at)
+    if xdr[at : at + 4] == _PRESENT:
+        return word_at(xdr, at + 4)[0], at + 8
+    return None, _flag(xdr, at)[1]
 
 
 def _python_map(pairs: list[tuple[Any, Any]]) -> object:
@@ -264,7 +266,7 @@ def addresses_in(xdr: bytes) -> list[bytes]:
     A collection's items simply follow its header, so one flat pass meets every value.
     """
     found: list[bytes] = []
-    at, last = 0, xdr.rfind(ADDRESS_KIND)
+    at, last = 0, xdr.rfind(_ADDRESS_KIND)
     try:
         while at <= last:
             (kind,) = word_at(xdr, at)

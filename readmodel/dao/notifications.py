@@ -3,17 +3,16 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from psycopg.sql import SQL
+from psycopg.sql import SQL, Placeholder
 
+from ledgerfold.readmodel import indexes
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.queries import along_indexes
 from ledgerfold.schema.database import Database
 
-# The address is held between two bounds. With "=" it would drop out of the order, and the primary key might serve.
-_OWN = SQL(
-    """deployment = %(deployment)s and address >= %(address)s and (address, id) < (%(address)s, %(before)s)
-       order by address desc, id desc"""
+_OWN = SQL("{} and id < %(before)s order by id desc").format(
+    indexes.matching(tables.Notification.__table__, Placeholder("deployment"), {"address": Placeholder("address")})
 )
 _FLAG = SQL(
     """select true from ledgerfold.read_flags f
@@ -47,12 +46,6 @@ async def newest(
     bound = _BEYOND_ALL if before is None else before
     rows = await _run(database, build, query, deployment=deployment_id, address=address, before=bound, limit=limit)
     return [Notification(*row) for row in rows]
-
-
-async def unread_count(database: Database, build: Build, deployment_id: int, address: str) -> int:
-    query = "select count(*) from ({unread}) unread"
-    [(count,)] = await _run(database, build, query, deployment=deployment_id, address=address)
-    return int(count)
 
 
 async def mark_read(

@@ -65,9 +65,9 @@ async def test_any_page_of_notifications_reads_only_what_it_serves(indexer, data
     indexer.chain.emit(TOKEN, [xdr.symbol("joined")], xdr.vec(xdr.address(ANA), xdr.i128(1)))
     build = await grown(indexer, "dao", Notification, id="n", address=RARE_OR_HOT, event_id="n::text")
     deployment = (await indexer.coverage()).watches[TOKEN].id
-    for _ in ("as loaded", "analyzed"):
+    for unread in (10, 0):  # as loaded, and then analyzed
         for address, before in product([ANA, BO], [None, ROWS // 2]):
             assert len(await notifications.newest(Metered(database), build, deployment, address, before, 3)) == 3
-        assert await notifications.unread_count(Metered(database), build, deployment, BO) == 10
+        assert await notifications.mark_all_read(Metered(database), build, deployment, BO) == unread
         assert await notifications.mark_read(Metered(database), build, deployment, ANA, ROWS - 1)
         await database.rows("analyze")

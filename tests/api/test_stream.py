@@ -112,6 +112,7 @@ async def test_clients_that_vanish_give_their_places_back(database, database_url
         await api.until_migrated()
         for _ in range(50):
             api.deaf_stream().close()
+        await api.json("/api/v1/events")  # waits for a reading that began after they asked, so they have all arrived
         async with AsyncExitStack() as stack:
             await api.until_streams(0)
             for _ in range(50):

@@ -6,7 +6,6 @@ from psycopg.sql import SQL
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.position import ledger_of
 from ledgerfold.readmodel.builds import live_build
-from ledgerfold.readmodel.dao.notifications import unread_count
 from ledgerfold.readmodel.dao.tables import Notification
 from tests.dao.signing import ANA, BO, CY, DAO, OTHER_DAO, Wallet, api_copy, index_daos, join, publish
 
@@ -85,13 +84,15 @@ async def test_a_read_flag_shows_at_once_on_another_copy_and_survives_a_rebuild(
         assert await flags(other) == [(4, False), (3, True), (1, False)]
 
 
-async def test_read_all_marks_each_of_the_signer_s_own_once(api, indexer, database):
-    build, deployment = await live_build(database, "dao"), (await indexer.coverage()).watches[DAO].id
+async def test_read_all_marks_each_of_the_signer_s_own_once(api):
+    async def unread_count():
+        return (await api.json(f"/api/members/{ANA.address}/summary"))["unreadNotifications"]
+
     await ANA.send(api, "PATCH", "/api/notifications/3/read")
-    assert await unread_count(database, build, deployment, ANA.address) == 2
+    assert await unread_count() == 2
     responses = await asyncio.gather(*(ANA.send(api, "PATCH", f"/frontend{READ_ALL}") for _ in range(4)))
     assert sum(each.json()["updated"] for each in responses) == 2
-    assert await unread_count(database, build, deployment, ANA.address) == 0
+    assert await unread_count() == 0
     assert (await flags(api, BO.address), await flags(api, contract=OTHER_DAO)) == ([(2, False)], [(1, False)])
 
 

@@ -42,7 +42,7 @@ def _active_members(dao: Reader, before: tuple[int, str], limit: int) -> Composa
     members = SQL(
         """{} and (active_since, address) < ({}, {})
            order by active_since desc, address desc limit {}"""
-    ).format(dao.all(Member), *before, limit)
+    ).format(dao.all(Member, along="active_since"), *before, limit)
     return many(_holders(dao, members))
 
 

@@ -1,6 +1,6 @@
 """The parts that every query of a DAO is put together from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -9,8 +9,8 @@ from psycopg.sql import SQL, Composable, Identifier, Literal
 
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.indexer.stellar.position import ORIGIN, Position
-from ledgerfold.readmodel import FailedCheck, Row
-from ledgerfold.readmodel.builds import Build, names
+from ledgerfold.readmodel import FailedCheck, Row, indexes
+from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.columns import TYPES
 from ledgerfold.readmodel.dao.queries.statements import Statements, Values, for_each_request, set_apart
 from ledgerfold.readmodel.dao.tables import ONLY, State
@@ -103,35 +103,18 @@ class Reader(NamedTuple):
         ]
         return SQL("(select 0 as deployment, {} limit 0) nothing").format(SQL(", ").join(nulls))
 
-    def all(self, row_type: type[Row], **equal: object) -> Composable:
+    def all(self, row_type: type[Row], along: str | None = None, **equal: object) -> Composable:
         """A `select`, to which more conditions can be added with `and`. A value may be an SQL expression."""
-        conditions = _each("=", {"deployment": self.watch.id if self.watch else 0, **equal})
-        return SQL("select * from {} where {}").format(self._table(row_type), SQL(" and ").join(conditions))
-
-    def page(self, row_type: type[Row], page: Page, lead: Mapping[str, object], **equal: object) -> Composable:
-        """Walks the index on the one column of `lead`, or else the key, and checks `equal` on what that gives.
-
-        With "=" a lead column would drop out of the order, and another index could serve. Postgres cannot end such a
-        walk at the far end of the page, so what it finds beyond that is dropped afterwards.
-        """
-        key = row_type.__table__.key[-1]
-        start = {**lead, key: page.through if page.descending else page.after}
-        beyond_start = SQL("({}) {} ({})").format(
-            names(tuple(start)), SQL("<=" if page.descending else ">"), SQL(", ").join(map(_value, start.values()))
-        )
-        walk = [self.all(row_type, **equal), beyond_start, *_each(">=" if page.descending else "<=", lead)]
-        inside = _each("=", lead) + _each(">", {key: page.after}) + _each("<=", {key: page.through})
-        return SQL("select * from ({} order by {} limit {}) walk where {}").format(
-            SQL(" and ").join(walk),
-            SQL(", ").join(SQL("{} {}").format(Identifier(name), page.direction) for name in start),
-            page.limit,
-            SQL(" and ").join(inside),
-        )
+        deployment, values = Literal(self.watch.id if self.watch else 0), {k: _value(v) for k, v in equal.items()}
+        conditions = indexes.matching(row_type.__table__, deployment, values, along)
+        return SQL("select * from {} where {}").format(self._table(row_type), conditions)
 
     def filtered(self, row_type: type[Row], page: Page, **filters: object) -> Composable:
-        """The first filter that is not None leads, so the most selective is named first."""
-        given = [(name, value) for name, value in filters.items() if value is not None]
-        return self.page(row_type, page, dict(given[:1]), **dict(given[1:]))
+        """The first filter that is not None picks the index, so the most selective is named first."""
+        rows = self.all(row_type, None, **{name: value for name, value in filters.items() if value is not None})
+        return SQL("{rows} and {key} > {after} and {key} <= {through} order by {key} {direction} limit {limit}").format(
+            rows=rows, key=Identifier(row_type.__table__.key[-1]), direction=page.direction, **page._asdict()
+        )
 
 
 def _answers(shape: Any) -> Callable[[str], list[tuple[Any, Answer[Any]]]]:
@@ -161,10 +144,6 @@ def many(rows: Composable, column: str = "r") -> Composable:
 
 def record(**parts: Composable) -> Composable:
     return SQL("json_build_object({})").format(SQL(", ").join(SQL("{}, {}").format(*each) for each in parts.items()))
-
-
-def _each(operator: str, values: Mapping[str, object]) -> list[Composable]:
-    return [SQL("{} {} {}").format(Identifier(name), SQL(operator), _value(value)) for name, value in values.items()]
 
 
 def _value(value: object) -> Composable:
