@@ -6,7 +6,9 @@ from typing import Literal, TypeAlias
 
 from ledgerfold.schema.database import Connection, Database
 
-Name: TypeAlias = Literal["rate_limit_retries", "replay_outcomes", "rebuild_seconds"]
+Name: TypeAlias = Literal[
+    "rate_limit_retries", "replay_outcomes", "rebuild_seconds", "responses_archived", "responses_lost", "responses_pruned"
+]
 Counters: TypeAlias = Mapping[Name, Mapping[str, float]]  # by label; empty for a name that was never counted
 
 BUCKETS = ("0.1", "0.5", "1", "5", "15", "60", "300", "900", "3600", "+Inf")  # in seconds

@@ -1,0 +1,1 @@
+"""The response archive: what upstream servers answered, byte for byte."""
