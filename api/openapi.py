@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ledgerfold.api.errors import Error
+from ledgerfold.api.keys import Scope
 from ledgerfold.api.parameters import Parameter, Schema
 
 _JSON = "application/json"
@@ -16,6 +17,7 @@ _SIGNATURE = {
     "name": "Authorization",
     "description": "`StellarSignature <address>:<signature>:<nonce>`, with a nonce from /api/auth/challenge.",
 }
+_KEY = {"type": "http", "scheme": "bearer", "description": "A token from the server's `API_KEYS`."}
 
 
 class Operation(NamedTuple):
@@ -28,6 +30,7 @@ class Operation(NamedTuple):
     method: str = "get"
     body: Any = None  # the type of the request's body
     signed: bool = False
+    scope: Scope | None = None  # that its key must have
     others: Mapping[int, Any] = MappingProxyType({})  # the type of the body, for each status that has no `Error`
 
 
@@ -43,7 +46,7 @@ def document(operations: Sequence[Operation]) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": "Ledgerfold", "version": "1"},
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"signature": _SIGNATURE}},
+        "components": {"schemas": components, "securitySchemes": {"signature": _SIGNATURE, "key": _KEY}},
     }
 
 
@@ -65,6 +68,8 @@ def _operation(operation: Operation, schema_of: Mapping[Any, Schema]) -> Schema:
         described["requestBody"] = content("What to do", operation.body)
     if operation.signed:
         described["security"] = [{"signature": []}]
+    if operation.scope:
+        described["security"] = [{"key": [operation.scope]}]
     return described
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ledgerfold.api.asgi import App, Message, Receive, Send
 from ledgerfold.api.errors import ApiError
+from ledgerfold.api.keys import bearer_token, find_key
 from ledgerfold.api.settings import ApiSettings
 
 MOST_CLIENTS = 50_000  # for each allowance. Beyond it, the window that would close first is forgotten
@@ -43,7 +44,7 @@ class Allowance:
 
 class RateLimits:
     def __init__(self, app: App, settings: ApiSettings) -> None:
-        self._app = app
+        self._app, self._keys = app, settings.keys
         self._shared = Allowance(settings.rate_limit, settings.rate_limit_window)
         self._apart = {
             path: Allowance(settings.rate_limit_events, settings.rate_limit_window)
@@ -52,7 +53,7 @@ class RateLimits:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         path = normalize_path(scope["path"]).removeprefix("/frontend")  # as the router will read it
-        if path not in _PROBES and not path.startswith(_ASSETS):
+        if path not in _PROBES and not path.startswith(_ASSETS) and not self._has_key(scope):
             allowance = self._apart.get(path, self._shared)
             left, seconds = allowance.spend(scope["client_network"])
             scope["response_headers"] += [
@@ -65,3 +66,8 @@ class RateLimits:
                 details = {"statusCode": 429, "message": message}
                 raise ApiError(429, message, headers={"retry-after": str(seconds)}, details=details)
         await self._app(scope, receive, send)
+
+    def _has_key(self, scope: Message) -> bool:
+        """Any key exempts its holder on every route, so that an audit can page the whole log."""
+        authorization = scope["fields"].get(b"authorization")
+        return bool(authorization and find_key(self._keys, bearer_token(authorization)))

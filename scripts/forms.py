@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import urlsplit
 
+from ledgerfold.api.keys import Key, Scope
 from ledgerfold.indexer.stellar.addresses import is_address, is_contract
 from ledgerfold.schema.errors import LedgerfoldError
 
@@ -149,6 +150,13 @@ ORIGIN = Form("* or an origin with no path, such as https://app.example.org", _o
 SECONDS = Form("a number of seconds above 0 and up to 3600, such as 5 or 2.5", _seconds)
 PORTS = list_of(whole(1, 65535))
 HEADERS = list_of(Form("as Name:Value", _header, secret=True))
+KEYS = list_of(
+    Form(
+        f"as token=scope+scope, with a token of printable ASCII and no space, and scopes out of {', '.join(Scope)}",
+        Key.parse,
+        secret=True,
+    )
+)
 HTTP_URL = Form(
     "a URL such as https://rpc.example.org/KEY, with any space, @, /, ? or # in a key percent-encoded",
     _http_url,

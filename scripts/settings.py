@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from psycopg.conninfo import conninfo_to_dict
 
+from ledgerfold.api.keys import Key
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import LAST_LEDGER
 from ledgerfold.schema.errors import LedgerfoldError
@@ -82,6 +83,7 @@ class Settings:
     rate_limit_max: int = setting(whole(1, 2**53), 100)
     rate_limit_events_max: int = setting(whole(1, 2**53), 30)
     rate_limit_window_ms: int = setting(whole(1, DAY_MS), 60_000)
+    api_keys: tuple[Key, ...] = setting(forms.KEYS, ())
     nonce_ttl_ms: int = setting(whole(1, DAY_MS), 300_000)
     operator_addresses: tuple[str, ...] = setting(list_of(forms.ACCOUNT), ())
     private_notifications: bool = setting(forms.BOOLEAN, False)
