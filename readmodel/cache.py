@@ -34,6 +34,7 @@ class RowCache:
         self.missed: set[Key] = set()
         self.journal: list[tuple[int, Any, Any, Any]] = []  # deployment, key, the row before and the row after
         self._changed: defaultdict[int, dict[Any, Any]] = defaultdict(dict)
+        self._written_by_handlers = self.table.columns[:-1]  # all but `last_event`
 
     @property
     def size(self) -> int:
@@ -55,11 +56,13 @@ class RowCache:
         self.missed.clear()
         self.whole = True
 
-    def merge(self, deployment: int, drafts: dict[Any, Any]) -> None:
+    def merge(self, deployment: int, drafts: dict[Any, Any], event_id: str) -> None:
         rows, changed = self.rows[deployment], self._changed[deployment]
         for key, row in drafts.items():
             before = rows.get(key, UNKNOWN)
             if before is UNKNOWN or row != before:
+                if row:
+                    row.first_event, row.last_event = row.first_event or event_id, event_id
                 rows[key] = changed[key] = row
                 self.journal.append((deployment, key, before, row))
 
@@ -82,9 +85,7 @@ class RowCache:
             return
         table, rows = self.table, list(map(itemgetter(3), written))
         try:
-            if set(map(type, rows)) != {self.row_type}:
-                raise Misfit(f"a row must be a {self.row_type.__name__}")
-            for column, values in zip(table.columns, zip(*map(astuple, rows), strict=True), strict=True):
+            for column, values in zip(self._written_by_handlers, zip(*map(astuple, rows), strict=True), strict=False):
                 column.check(values, indexed=column.name in table.key or column.name in table.indexes)
             if list(map(attrgetter(*table.key), rows)) != list(map(itemgetter(1), written)):
                 raise Misfit("a row's key cannot change")

@@ -133,7 +133,7 @@ class Fold:
                 failures.append(_failure(raw, error))
             else:
                 for cache, drafts in drafted.items():
-                    cache.merge(deployment, drafts)
+                    cache.merge(deployment, drafts, raw.id)
             drafted.clear()
         return failures
 

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 
 from ledgerfold.readmodel.cache import UNKNOWN, RowCache
+from ledgerfold.readmodel.columns import Misfit
 from ledgerfold.readmodel.tables import Row
 
 R = TypeVar("R", bound=Row)
@@ -58,6 +59,9 @@ class Rows(Generic[R]):
 
     def add(self, row: R) -> R:
         """Replaces any row with the same key, without reading it."""
+        if type(row) is not self._type:
+            raise Misfit(f"{self._cache.table.name}: a row must be a {self._type.__name__}")
+        row.last_event = ""  # so that it counts as a change, whether or not the row that it replaces is cached
         self._turn.drafted.setdefault(self._cache, {})[self._key_of(row)] = row
         return row
 

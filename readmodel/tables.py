@@ -1,5 +1,6 @@
 """Declaring a read model's tables."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from types import NoneType
@@ -12,7 +13,7 @@ from ledgerfold.readmodel.columns import TYPES, Column, TypeName
 from ledgerfold.readmodel.declarations import NUMBER, DeclarationError, options_of
 
 _MAX_KEY_COLUMNS = 4
-_RESERVED = ("deployment",)  # every table's first column
+_RESERVED = ("deployment", "first_event", "last_event")  # every table has these
 _PARAMETERS = ("contract", "cursor", "limit", "order")  # a filter on such a column could not be told from these
 
 
@@ -33,15 +34,23 @@ class Table(Struct, frozen=True):
         return (self.key[0], *self.indexes)
 
 
-class Row(Struct, gc=False):
+class Row(Struct, kw_only=True, gc=False):
     """The base of a table's row. Its fields hold immutable values, so that a shallow copy is a whole one."""
 
     __table__: ClassVar[Table]
+
+    # The ids of the event that added the row and of the last that changed it. The fold sets them.
+    first_event: str = ""
+    last_event: str = ""
 
     @classmethod
     def from_values(cls, values: Sequence[Any]) -> Self:
         """Takes one for each column, in order."""
         return cls(**dict(zip(cls.__struct_fields__, values, strict=True)))
+
+    def untraced(self) -> Self:
+        """A copy without the ids of its events, to compare with a row that is written out in a test."""
+        return msgspec.structs.replace(self, first_event="", last_event="")
 
 
 R = TypeVar("R", bound=Row)
@@ -52,7 +61,7 @@ def table(name: str, *, key: str | tuple[str, ...], indexes: Sequence[str] = ())
         columns = tuple(_column(row_type, field.name, field.type) for field in msgspec.structs.fields(row_type))
         key_columns = (key,) if isinstance(key, str) else key
         row_type.__table__ = Table(name, columns, key_columns, tuple(dict.fromkeys(indexes)))
-        if mistake := _mistake_in(row_type.__table__):
+        if mistake := _mistake_in(row_type):
             raise DeclarationError(f"Table {row_type.__qualname__}: {mistake}.")
         return row_type
 
@@ -67,8 +76,10 @@ def is_name(text: str) -> bool:
 NAME_RULE = "must be 1 to 40 lower-case letters, digits and underscores, starting with a letter"
 
 
-def _mistake_in(table: Table) -> str | None:
+def _mistake_in(row_type: type[Row]) -> str | None:
+    table = row_type.__table__
     names = [column.name for column in table.columns]
+    declared = {name for each in row_type.__mro__ if each is not Row for name in inspect.get_annotations(each)}
     for name in (table.name, *names):
         if not is_name(name):
             return f"the name {name!r} {NAME_RULE}"
@@ -77,7 +88,7 @@ def _mistake_in(table: Table) -> str | None:
     for name in (*table.key, *table.indexes):
         if name not in names:
             return f"it has no field {name!r}; its fields are {', '.join(names)}"
-    if taken := {*names} & {*_RESERVED} | {*table.filters} & {*_PARAMETERS}:
+    if taken := {*declared, *table.key, *table.indexes} & {*_RESERVED} | {*table.filters} & {*_PARAMETERS}:
         return f"the name {min(taken)!r} is reserved"
     if any(table.column(name).nullable for name in table.key):
         return "a key column cannot be None"

@@ -105,6 +105,9 @@ class Indexer:
         return [event.id for event in await self.logged()]
 
     async def rows(self, row_type, contract=None):
+        return [row.untraced() for row in await self.traced_rows(row_type, contract)]
+
+    async def traced_rows(self, row_type, contract=None):
         """The live rows of a table, in key order."""
         [projection] = [each for each in self.projections if row_type in each.row_types]
         live, table = await builds.live_build(self.database, projection.name), row_type.__table__

@@ -55,14 +55,13 @@ async def cells(indexer, chain):
 
 
 async def test_rows_come_with_exact_amounts_and_the_ledgers_that_they_cover(api, indexer, chain):
-    transfer(chain, amount=2**127 - 1)
-    transfer(chain, amount=2**127 - 1)
+    events = {name: transfer(chain, amount=2**127 - 1) for name in ("first_event", "last_event")}
     chain.emit(TOKEN, [xdr.symbol("transfer")], xdr.void())
     await fold(indexer, {TOKEN: ["token"]})
     covered = {"contractId": TOKEN, "fromLedger": chain.oldest, "toLedger": chain.latest, "quarantined": 1, "gaps": []}
     total = 2**128 - 2
-    bo = {"address": BO, "received": str(total), "sent": "0", "net": str(total)}
-    ana = {"address": ANA, "received": "0", "sent": str(total), "net": str(-total)}
+    bo = {"address": BO, "received": str(total), "sent": "0", "net": str(total), **events}
+    ana = {"address": ANA, "received": "0", "sent": str(total), "net": str(-total), **events}
     page = await api.json(ACCOUNTS)
     assert (page["items"], page["coverage"]) == (sorted([ana, bo], key=lambda row: row["address"]), covered)
     assert await api.json(f"{ACCOUNTS}/{BO}") == {"item": bo, "coverage": covered}
@@ -71,11 +70,12 @@ async def test_rows_come_with_exact_amounts_and_the_ledgers_that_they_cover(api,
     assert await api.json(ACCOUNTS) == page
 
 
-async def test_every_type_of_column_pages_filters_and_keys(api, cells):
-    rows = (await api.json(CELLS))["items"]
+async def test_every_type_of_column_pages_filters_and_keys(api, indexer, cells):
+    rows, [first, *_] = (await api.json(CELLS))["items"], await indexer.logged_ids()
     assert rows[0] == {
         "name": "a/é 0", "at": "2026-01-01T00:00:00Z", "big": str(-(2**201)), "raw": "00",
         "odd": False, "day": "2026-01-01", "share": 0.0, "through": 0, "note": None,
+        "first_event": first, "last_event": first,
     }  # fmt: skip
     assert len(rows) == 30
     filters = [{name: rows[17][name]} for name in Cell.__table__.filters]

@@ -34,7 +34,7 @@ def verify(bench, contract):
     def read(row_type):
         table = Identifier(bench.live_schema("dao"), row_type.__table__.name)
         query = SQL("select {} from {}").format(builds.names(row_type.__struct_fields__), table)
-        return map(row_type.from_values, bench.database.execute(query))
+        return [row_type.from_values(values).untraced() for values in bench.database.execute(query)]
 
     counts = "select (select count(*) from ledgerfold.log), (select count(*) from ledgerfold.quarantine)"
     assert bench.database.execute(counts).fetchone() == (contract.published.total(), 0)

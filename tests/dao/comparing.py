@@ -117,9 +117,11 @@ def _totals(folded, dao):
             total.update(value_defaulted=loan.outstanding, defaults_count=1)
     assert folded.table(tables.Totals).keys() == sums.keys()
     for asset, total in sums.items():
-        _has(folded.table(tables.Totals)[asset], **{name: total[name] for name in tables.Totals.__struct_fields__[1:]})
+        _has(
+            folded.table(tables.Totals)[asset], **{name: total[name] for name in tables.Totals.__struct_fields__[1:-2]}
+        )
         days = [day for day in folded.rows(tables.DailyLoanStats) if day.asset == asset]
-        for name in tables.DailyLoanStats.__struct_fields__[2:]:
+        for name in tables.DailyLoanStats.__struct_fields__[2:-2]:
             assert sum(getattr(day, name) for day in days) == total[name], name
     statuses = Counter(loan.status for loan in dao.loans.values())
     _has(

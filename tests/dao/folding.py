@@ -62,7 +62,7 @@ class Folded(Tables):
 
     def table(self, row_type):
         [cache] = [cache for cache in self._fold.caches if cache.row_type is row_type]
-        return {key: row for key, row in cache.rows[1].items() if row}
+        return {key: row.untraced() for key, row in cache.rows[1].items() if row}
 
 
 class Stored(Tables):

@@ -92,8 +92,24 @@ async def test_rows_equal_a_plain_model_whatever_the_pages_restarts_and_cache_si
         await tallying.stop()
     expected, quarantined = [Counter(name, *model[name]) for name in sorted(model)], await tallying.quarantine()
     assert await tallying.rows(Counter) == expected
+    traced = await tallying.traced_rows(Counter)
     await tallying.reindex()
-    assert (await tallying.rows(Counter), await tallying.quarantine()) == (expected, quarantined)
+    assert (await tallying.traced_rows(Counter), await tallying.quarantine()) == (traced, quarantined)
+
+
+async def test_a_row_names_the_event_that_added_it_and_the_last_that_changed_it(chain, tallying):
+    added, _ = emit(chain, "a"), emit(chain, "b")
+    chain.close()
+    await tallying.catch_up()
+    changed, replaced = emit(chain, "a"), emit(chain, "b", "replace", 1)
+    emit(chain, "a", amount=0)
+    emit(chain, "a", "raise")
+    chain.close()
+    await tallying.catch_up()
+    assert await tallying.traced_rows(Counter) == [
+        Counter("a", 2, first_event=added, last_event=changed),
+        Counter("b", 1, first_event=replaced, last_event=replaced),
+    ]
 
 
 @pytest.mark.parametrize("folded_before", [False, True])
