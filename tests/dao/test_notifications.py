@@ -86,7 +86,7 @@ async def test_a_read_flag_shows_at_once_on_another_copy_and_survives_a_rebuild(
 
 async def test_read_all_marks_each_of_the_signer_s_own_once(api):
     async def unread_count():
-        return (await api.json(f"/api/members/{ANA.address}/summary"))["unreadNotifications"]
+        return (await api.json(f"/api/members/{ANA.address}/summary"))["unread_notifications"]
 
     await ANA.send(api, "PATCH", "/api/notifications/3/read")
     assert await unread_count() == 2
