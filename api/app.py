@@ -13,13 +13,14 @@ from ledgerfold.api.delivery import Delivery
 from ledgerfold.api.intake import Intake
 from ledgerfold.api.policy import Policy
 from ledgerfold.api.rates import RateLimits
-from ledgerfold.api.routes import docs, events, models, probes
+from ledgerfold.api.routes import archive, docs, events, models, probes
 
 
 def create_app(backend: Backend) -> App:
     settings = backend.settings
     operations = [
         *events.OPERATIONS,
+        *archive.OPERATIONS,
         *models.operations(backend.declared),
         *reads.OPERATIONS,
         *users.OPERATIONS,
@@ -29,7 +30,7 @@ def create_app(backend: Backend) -> App:
     mounted_twice = [*reads.HANDLERS, *users.HANDLERS, *stream.HANDLERS, *probes.HANDLERS]
     frontend = Router("/frontend", route_handlers=mounted_twice)
     routes = Litestar(
-        [*events.HANDLERS, *models.HANDLERS, *docs.HANDLERS, *mounted_twice, frontend],
+        [*events.HANDLERS, *archive.HANDLERS, *models.HANDLERS, *docs.HANDLERS, *mounted_twice, frontend],
         state=State({"backend": backend, "openapi": openapi.document(operations)}, deep_copy=False),
         exception_handlers={Exception: _leave_to_policy},
         openapi_config=None,

@@ -103,6 +103,7 @@ LIMIT = Parameter(
 ORDER = Parameter(
     "order", "asc or desc", matching("asc|desc"), {"type": "string", "enum": ["asc", "desc"], "default": "asc"}
 )
+ORPHANED = Parameter("orphaned", "true or false", matching("true|false"), {"type": "boolean", "default": False})
 CONTRACT = Parameter(
     "contract", "a contract id: C and 55 more characters, with a right checksum",
     _strkey(addresses.is_contract), text_schema("C[A-Z2-7]{55}"),

@@ -17,7 +17,17 @@ from ledgerfold.api.bodies import Kept
 from ledgerfold.api.chunks import MOST_EVENTS, id_line
 from ledgerfold.api.items import Event, item_of
 from ledgerfold.api.openapi import Operation
-from ledgerfold.api.parameters import DEFAULT_LIMIT, EVENT_CURSOR, LIMIT, ORDER, Parameter, Query, query_of, text_schema
+from ledgerfold.api.parameters import (
+    DEFAULT_LIMIT,
+    EVENT_CURSOR,
+    LIMIT,
+    ORDER,
+    ORPHANED,
+    Parameter,
+    Query,
+    query_of,
+    text_schema,
+)
 from ledgerfold.indexer.coverage import Span
 from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.stellar.position import Position, is_position
@@ -38,10 +48,6 @@ def _frame_id(text: str) -> tuple[Position, int | None]:
 _STREAM_CURSOR = Parameter("cursor", "an event id, or the id of a frame", _frame_id, text_schema(_FRAME_ID))
 _LAST_EVENT_ID = Parameter("Last-Event-ID", "the id of a frame", _frame_id, text_schema(_FRAME_ID), place="header")
 
-_ORPHANED = Parameter(
-    "orphaned", "true or false", parameters.matching("true|false"), {"type": "boolean", "default": False}
-)
-
 
 class EventPage(Struct, rename="camel"):
     items: list[Event]
@@ -56,7 +62,7 @@ def _filter(query: Query) -> Filter:
 @get("/api/v1/events", kept=Kept.UNTIL_REVISION)
 async def events(request: HttpRequest) -> Response[bytes]:
     backend, query = backend_of(request), query_of(request.scope)
-    wanted, cursor = replace(_filter(query), orphaned=_ORPHANED.read(query) == "true"), EVENT_CURSOR.read(query)
+    wanted, cursor = replace(_filter(query), orphaned=ORPHANED.read(query) == "true"), EVENT_CURSOR.read(query)
     limit, descending = LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
     state = await state_of(request)
     async with asyncio.timeout(backend.settings.statement_timeout or None):  # a page may take many statements
@@ -109,7 +115,7 @@ class _Place(Struct, frozen=True):
 HANDLERS = [events, stream]
 OPERATIONS = [
     Operation(
-        "/api/v1/events", "Logged events, oldest first", EventPage, (*_FILTERS, _ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
+        "/api/v1/events", "Logged events, oldest first", EventPage, (*_FILTERS, ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
     ),
     Operation(
         "/api/v1/events/stream",

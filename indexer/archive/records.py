@@ -1,7 +1,7 @@
 """A record of the archive, and the stored form of its body."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 from uuid import UUID
 
 import zstandard
@@ -20,7 +20,7 @@ class Record(Struct, rename="camel"):
     source_key: str
     endpoint: str
     method: str
-    request_params: object
+    request_params: Any
     status_code: int | None
     latency_ms: int | None
     error_kind: ErrorKind | None

@@ -31,7 +31,58 @@ create index responses_by_outcome on ledgerfold.responses (outcome, collected_at
 create index responses_by_subject on ledgerfold.responses (subject, collected_at, id) where subject is not null;
 create index responses_by_run on ledgerfold.responses (collection_run_id, collected_at, id)
     where collection_run_id is not null;
-create index responses_by_expiry on ledgerfold.responses (expires_at) where expires_at is not null;
+create index responses_by_expiry on ledgerfold.responses (expires_at) include (source_key) where expires_at is not null;
+
+-- How many records there are, so that nobody counts millions of them.
+create table ledgerfold.response_counts (
+    source_key text collate "C" not null,
+    outcome text collate "C" not null,
+    count bigint not null,
+    primary key (source_key, outcome)
+);
+
+create function ledgerfold.count_responses() returns trigger language plpgsql as $$
+begin
+    if tg_op = 'TRUNCATE' then
+        delete from ledgerfold.response_counts;
+    else
+        -- In key order, so that a recorder and a sweep cannot deadlock.
+        insert into ledgerfold.response_counts
+        select source_key, outcome, case tg_op when 'INSERT' then count(*) else -count(*) end
+        from changed group by 1, 2 order by 1, 2
+        on conflict (source_key, outcome) do update set count = response_counts.count + excluded.count;
+    end if;
+    return null;
+end $$;
+create trigger count_inserted after insert on ledgerfold.responses referencing new table as changed
+    for each statement execute function ledgerfold.count_responses();
+create trigger count_deleted after delete on ledgerfold.responses referencing old table as changed
+    for each statement execute function ledgerfold.count_responses();
+create trigger count_truncated after truncate on ledgerfold.responses
+    for each statement execute function ledgerfold.count_responses();
+
+-- Finds the pages around an event. A B-tree could not, because the pages of several streams overlap.
+create function ledgerfold.ledgers_between(after text, through text) returns int8range immutable language sql
+    return int8range(left(after, 19)::bigint >> 32, left(through, 19)::bigint >> 32, '[]');
+create index pages_by_ledgers on ledgerfold.pages using gist (ledgerfold.ledgers_between(after, through));
+create index pages_by_reply on ledgerfold.pages (reply_id);
+
+-- The swept replies that carried events, by which provenance tells one that expired from one that was never stored.
+create table ledgerfold.expired_replies (
+    id uuid primary key,
+    expired_at timestamptz not null
+);
+
+create function ledgerfold.note_expired_replies() returns trigger language plpgsql as $$
+begin
+    insert into ledgerfold.expired_replies
+    select id, expires_at from swept
+    where expires_at <= now() and exists (select from ledgerfold.pages where reply_id = swept.id)
+    on conflict do nothing;
+    return null;
+end $$;
+create trigger note_expired after delete on ledgerfold.responses referencing old table as swept
+    for each statement execute function ledgerfold.note_expired_replies();
 
 -- When the daily sweep last finished, by which a worker knows that one was missed.
 create table ledgerfold.sweeps (
