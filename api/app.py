@@ -13,13 +13,14 @@ from ledgerfold.api.delivery import Delivery
 from ledgerfold.api.intake import Intake
 from ledgerfold.api.policy import Policy
 from ledgerfold.api.rates import RateLimits
-from ledgerfold.api.routes import archive, docs, events, models, probes
+from ledgerfold.api.routes import archive, digest, docs, events, models, probes
 
 
 def create_app(backend: Backend) -> App:
     settings = backend.settings
     operations = [
         *events.OPERATIONS,
+        *digest.OPERATIONS,
         *archive.OPERATIONS,
         *models.operations(backend.declared),
         *reads.OPERATIONS,
@@ -30,7 +31,15 @@ def create_app(backend: Backend) -> App:
     mounted_twice = [*reads.HANDLERS, *users.HANDLERS, *stream.HANDLERS, *probes.HANDLERS]
     frontend = Router("/frontend", route_handlers=mounted_twice)
     routes = Litestar(
-        [*events.HANDLERS, *archive.HANDLERS, *models.HANDLERS, *docs.HANDLERS, *mounted_twice, frontend],
+        [
+            *events.HANDLERS,
+            *digest.HANDLERS,
+            *archive.HANDLERS,
+            *models.HANDLERS,
+            *docs.HANDLERS,
+            *mounted_twice,
+            frontend,
+        ],
         state=State({"backend": backend, "openapi": openapi.document(operations)}, deep_copy=False),
         exception_handlers={Exception: _leave_to_policy},
         openapi_config=None,

@@ -22,7 +22,8 @@ from ledgerfold.api.streams import Streams
 from ledgerfold.indexer.feed import Feed
 from ledgerfold.readmodel.dao.queries.statements import Statements
 from ledgerfold.readmodel.projection import Projection
-from ledgerfold.readmodel.state import SharedReading, State, States
+from ledgerfold.readmodel.sharing import SharedReading
+from ledgerfold.readmodel.state import State, States
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.backoff import Backoff
@@ -83,6 +84,7 @@ class Backend:
         self.dependencies = DependencyCheck(self.database, settings)
         self.sign_in = SignIn(self.database, settings)
         self.feed = Feed(self.database)
+        self.digesting = asyncio.Lock()  # one at a time, so that digests never take the pool from other routes
         self.chunks = Chunks(self.feed)
 
     async def follow(self) -> NoReturn:

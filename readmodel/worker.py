@@ -13,6 +13,7 @@ from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.coverage import read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
+from ledgerfold.indexer.sealing import keep_sealed
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.readmodel import builds, failures
@@ -54,6 +55,7 @@ async def run_worker(
             _leased(database, "poller", Poller(log, rpc, settings).run),
             *(_fold_once_bound(log, signals, each) for each in projections),
             _persistently(partial(_sweep, database)),
+            _persistently(partial(keep_sealed, database)),
         )
 
 

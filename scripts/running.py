@@ -71,6 +71,14 @@ def run_once(settings: Settings, role: str, work: Callable[[Database], Awaitable
         return run_until_signal(connected)
 
 
+def run_to_the_end(settings: Settings, role: str, work: Callable[[Database], Awaitable[T]]) -> T:
+    """For a command whose success vouches for something, and so must not exit with 0 when it is interrupted."""
+    try:
+        return run_once(settings, role, work)
+    except SystemExit as stopped:
+        raise SystemExit(stopped.code or 130) from None
+
+
 def relax_collector() -> None:
     """A fold makes millions of objects and next to no cycles, so looking for cycles often is wasted time."""
     gc.freeze()

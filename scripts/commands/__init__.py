@@ -13,6 +13,7 @@ from ledgerfold.scripts.commands import (
     replay_failed,
     run,
     status,
+    verify,
     worker,
 )
 
@@ -45,6 +46,7 @@ class _Discreet(click.Group):
         import_ourdao.import_ourdao,
         gap.gap,
         reorg.reorg,
+        verify.verify,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Settings come from the environment, then from .env in the working directory. To start: ledgerfold demo",
