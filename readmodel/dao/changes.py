@@ -14,7 +14,7 @@ CHANNELS: tuple[Channel, ...] = get_args(Channel)
 async def last_changes(database: Database, build: Build, contract: str) -> list[Change]:
     """One for each channel that has ever changed, in chain order."""
     rows, _ = await select(database, build, Change.__table__, Selection(contract, {}, len(CHANNELS)))
-    return sorted((Change(*row) for row in rows), key=lambda change: change.event_id)
+    return sorted(map(Change.from_values, rows), key=lambda change: change.event_id)
 
 
 async def last_replay(database: Database, contract: str) -> datetime | None:
