@@ -6,7 +6,7 @@ from ledgerfold.indexer.stellar.position import parts_of
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao import events
 from ledgerfold.readmodel.dao.membership import about_member, changing
-from ledgerfold.readmodel.dao.model import Dao, projection
+from ledgerfold.readmodel.dao.model import Dao, projection, timeline_so_far
 from ledgerfold.readmodel.dao.tables import DailyLoanStats, Loan, Totals
 from ledgerfold.readmodel.dao.yields import forfeit_yield
 
@@ -34,12 +34,14 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
         total_is="exact" if proposal and dao.repayment_field == "paid" else "provisional",
         approved_ledger=at.ledger,
         updated_at=at.closed_at,
+        timeline=timeline_so_far(dao.loans, event.id, state.next_loan_id),
     )
     if event.due_time is not None:
         loan.due_time, loan.due_time_published = _time(event.due_time), True
     elif dao.settings.max_loan_duration is not None:
         loan.due_time = _time(int(at.closed_at.timestamp()) + dao.settings.max_loan_duration)
     dao.loans.add(loan)
+    state.next_loan_id = max(state.next_loan_id, event.id + 1)
     state.loans += 1
     state.active_loans += 1
     totals, day = sums_for(dao, event, loan)

@@ -1,6 +1,6 @@
 """The projection itself, and what handlers of every subject do with its tables."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -92,6 +92,12 @@ class Dao(Tables[Settings]):
         del self.lead_ins[ONLY]
         same_call = previous and (previous.transaction, previous.symbol) == (event.origin.transaction, symbol)
         return previous if same_call else None
+
+
+def timeline_so_far(rows: Rows[Any], number: int, next_id: int) -> str:
+    """What a new row inherits if its id was issued before. A new id is not looked up, which could cost a query."""
+    replaced = rows.get(number) if number < next_id else None
+    return replaced.timeline if replaced else ""
 
 
 def symbol_of(event: Event) -> str:

@@ -41,6 +41,7 @@ class State(Row):
     loan_proposals: Number = 0  # the highest id seen plus one, which is the count when history is whole
     treasury_proposals: Number = 0
     loans: Number = 0
+    next_loan_id: Number = 0  # the highest id seen plus one
     active_loans: Number = 0
     defaulted_loans: Number = 0
     notifications: Number = 0

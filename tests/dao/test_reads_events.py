@@ -158,6 +158,18 @@ async def test_a_timeline_is_whole_at_any_length_and_without_its_proposal(dao):
             assert ([entry["id"] for entry in rest["timeline"]], rest["total"]) == (listed[10:], len(listed))
 
 
+async def test_an_id_that_is_issued_again_keeps_its_timeline(dao):
+    dao.found(ANA, BO)
+    loan, withdrawal = [], []
+    for folds in (False, True, True):
+        loan += dao.lend(3)
+        withdrawal.append(dao.emit("tre_prop", u32(3), 5, CY, False))
+        if folds:
+            await dao.fold()
+            assert await dao.column("/api/loans/3/timeline") == loan
+            assert await dao.column("/api/proposals/treasury/3/timeline") == withdrawal
+
+
 async def test_a_timeline_can_be_read_past_2000_entries(dao):
     dao.found(ANA)
     events = [dao.emit("loan_edit", u32(0), ANA, number, number) for number in range(2003)]
