@@ -25,12 +25,14 @@ class Batches(Generic[Q, T]):
     async def _serve(self) -> None:
         try:
             while batch := self._waiting[: self._most]:
+                due = len(self._waiting)
                 try:
                     found = await self._read([question for question, _ in batch])
                     for (_, answer), each in zip(batch, found, strict=True):
                         if not answer.done():  # if it is, its caller has left
                             answer.set_result(each)
                 except Exception as error:
+                    batch = self._waiting[:due]  # or they would wait out one timeout after another
                     for _, answer in batch:
                         if not answer.done():
                             answer.set_exception(error)

@@ -3,7 +3,8 @@
 That costs Postgres about as little as a prepared statement would, and works through a pooler.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -57,15 +58,37 @@ def for_each_request(found: Composable, values: Values) -> Composable:
     )
 
 
+class _SharedError(Exception):
+    """Of a statement for several requests, of which any one may be to blame."""
+
+
+class Statement:
+    def __init__(self, read: Callable[[list[Values]], Awaitable[Sequence[Any]]]) -> None:
+        self._read, self._batches = read, Batches(self._read_together, _MOST_SHARING)
+
+    async def ask(self, values: Values) -> Any:
+        with suppress(_SharedError):
+            return await self._batches.ask(values)
+        return (await self._read([values]))[0]
+
+    async def _read_together(self, asked: list[Values]) -> Sequence[Any]:
+        try:
+            return await self._read(asked)
+        except Exception as error:
+            if len(asked) > 1:
+                raise _SharedError from error
+            raise
+
+
 class Statements:
     def __init__(self, database: Database) -> None:
-        self.database = database
-        self._known: dict[Hashable, Batches[Values, Any]] = {}
+        self._database = database
+        self._known: dict[Hashable, Statement] = {}
 
-    def find(self, form: Hashable) -> Batches[Values, Any] | None:
+    def find(self, form: Hashable) -> Statement | None:
         return self._known.get(form)
 
-    def add(self, form: Hashable, query: Composable, answers: Callable[[str], Sequence[Any]]) -> Batches[Values, Any]:
+    def add(self, form: Hashable, query: Composable, answers: Callable[[str], Sequence[Any]]) -> Statement:
         """`query` holds one `for_each_request` and gives one text, from which `answers` takes each request's."""
         head, tail = query.as_string().split(_HOLE)
 
@@ -76,8 +99,8 @@ class Statements:
 
         if len(self._known) >= _MOST_STATEMENTS:  # most are then of retired builds
             self._known.clear()
-        self._known[form] = batches = Batches(read, _MOST_SHARING)
-        return batches
+        self._known[form] = statement = Statement(read)
+        return statement
 
     async def fetch(self, query: Composable) -> list[tuple[Any, ...]]:
-        return await along_indexes(self.database, query)
+        return await along_indexes(self._database, query)
