@@ -14,7 +14,8 @@ from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.dao.changes import CHANNELS, last_changes, last_replay
 from ledgerfold.readmodel.dao.tables import Change
 from ledgerfold.readmodel.deployments import Checkpoint, deployments
-from ledgerfold.readmodel.state import SharedReading, States
+from ledgerfold.readmodel.sharing import SharedReading
+from ledgerfold.readmodel.state import States
 from ledgerfold.schema.database import Database
 
 

@@ -1,18 +1,14 @@
 """What a reader must know before it queries: which builds are live, and how far the log is covered."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from ledgerfold.indexer.coverage import Coverage, read_coverage
 from ledgerfold.readmodel.builds import Build, read_builds
-from ledgerfold.readmodel.sharing import SharedReading as SharedReading
+from ledgerfold.readmodel.sharing import SharedReading
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.repeated import RepeatedQuery
-
-T = TypeVar("T")
 
 _SNAPSHOT = "select pg_current_snapshot()::text || pg_postmaster_start_time()"
 _TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end"
@@ -40,13 +36,6 @@ class State(Struct, frozen=True):
 async def read_state(database: Database) -> State:
     """Builds come first, so that no checkpoint is seen ahead of the coverage that it folded."""
     return State(await read_builds(database), await read_coverage(database))
-
-
-def detach(work: Awaitable[T]) -> asyncio.Future[T]:
-    """Work that several await through a shield. Its failure is theirs to report, and they may all have left."""
-    task = asyncio.ensure_future(work)
-    task.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return task
 
 
 class States:

@@ -10,7 +10,7 @@ from ledgerfold.indexer.simulator import Fault, xdr
 from ledgerfold.indexer.stellar.position import ORIGIN, end_of
 from ledgerfold.readmodel import builds
 from ledgerfold.readmodel.dao import dao
-from ledgerfold.readmodel.state import SharedReading
+from ledgerfold.readmodel.sharing import SharedReading
 from ledgerfold.readmodel.status import Filling, read_status
 from ledgerfold.readmodel.token import token
 from ledgerfold.schema import counters
