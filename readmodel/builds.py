@@ -79,14 +79,18 @@ async def create_build(database: Database, projection: Projection) -> Build:
             number, projection.name, projection.version, projection.fingerprint, projection.tables, "filling", None, {}
         )
         await connection.execute(SQL("create schema {}").format(Identifier(_schema(projection.name, number))))
-        for table in build.tables:
-            columns = SQL(", ").join(map(_definition, table.columns))
-            await connection.execute(
-                SQL("create table {} (deployment integer, {}, constraint {} primary key (deployment, {}))").format(
-                    build.name_of(table), columns, Identifier(f"{table.name} key"), names(table.key)
-                )
-            )
+        await create_tables(connection, build)
     return build
+
+
+async def create_tables(connection: Connection, build: Build) -> None:
+    for table in build.tables:
+        columns = SQL(", ").join(map(_definition, table.columns))
+        await connection.execute(
+            SQL("create table {} (deployment integer, {}, constraint {} primary key (deployment, {}))").format(
+                build.name_of(table), columns, Identifier(f"{table.name} key"), names(table.key)
+            )
+        )
 
 
 def _definition(column: Column) -> Composable:

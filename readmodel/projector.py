@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import structlog
@@ -41,9 +41,9 @@ class Progress(NamedTuple):
 class Projector:
     """After any exception its rows may be ahead of the database's, so it is thrown away."""
 
-    def __init__(self, log: Log, projection: Projection, build: Build) -> None:
+    def __init__(self, log: Log, projection: Projection, build: Build, store: Store | None = None) -> None:
         self._log, self._projection, self._name = log, projection, projection.name
-        self._store = Store(log.database, build)
+        self._store = store or Store(log.database, build)
         self._fold = Fold(projection, self._store, empty=not build.checkpoints)
         self._checkpoints = dict(build.checkpoints)
         self._moved: dict[str, Watch] = {}  # since the last commit
@@ -78,6 +78,16 @@ class Projector:
             await self._flush(commit=True)
         await self._store.written()
         return self._progress(coverage)
+
+    async def retrace(self, goals: Mapping[str, Checkpoint], coverage: Coverage) -> dict[str, int]:
+        """Folds just what another build has, and returns how many events of each deployment are quarantined."""
+        for contract, goal in goals.items():
+            self._checkpoints[contract] = Checkpoint(Span(goal.span.after, goal.span.after), 0, basis=goal.basis)
+            while (at := self._checkpoints[contract]).span.through < goal.span.through and contract not in self._halts:
+                await self._fold_next(coverage.watches[contract], at, goal.span, coverage)
+        await self._flush(commit=True)
+        await self._store.written()
+        return {contract: checkpoint.quarantined for contract, checkpoint in self._checkpoints.items()}
 
     async def _advance(self, coverage: Coverage) -> bool:
         """Gives each deployment that is behind one read, so that none waits for another's backlog."""

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from psycopg.errors import UniqueViolation
 from psycopg.pq import TransactionStatus
-from psycopg.sql import SQL, Composable
+from psycopg.sql import SQL, Composable, Identifier
 
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.indexer.slices import in_slices
@@ -160,13 +160,18 @@ class Store:
                     await copy.write(copying.to_csv(table, deployment, some))
 
     async def _quarantine(self, connection: Connection, failures: Sequence[Failure]) -> None:
-        # A writer that is about to be fenced may repeat another's records.
-        await connection.execute(
-            """insert into ledgerfold.quarantine
-               select %s, f->>0, f->>1, f->>2, f->>3, f->>4 from json_array_elements(%s) f on conflict do nothing""",
-            [self._build.id, _json([(e.id, e.contract, e.tx_hash, e.symbol, reason) for e, reason in failures])],
-        )
+        await quarantine(connection, Identifier("ledgerfold", "quarantine"), self._build.id, failures)
         await record(connection, self._build.id, [failure.event.id for failure in failures])
+
+
+async def quarantine(connection: Connection, table: Identifier, build: int, failures: Sequence[Failure]) -> None:
+    # A writer that is about to be fenced may repeat another's records.
+    insert = SQL(
+        """insert into {} select %s, f->>0, f->>1, f->>2, f->>3, f->>4 from json_array_elements(%s) f
+           on conflict do nothing"""
+    )
+    records = _json([(e.id, e.contract, e.tx_hash, e.symbol, reason) for e, reason in failures])
+    await connection.execute(insert.format(table), [build, records])
 
 
 def _json(value: object) -> str:

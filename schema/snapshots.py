@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager
 from ledgerfold.schema.database import Connection, Database
 
 
-class _Snapshot(Database):
+class OneConnection(Database):
+    """Runs everything on this connection, in place of a pool."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
@@ -20,4 +22,4 @@ async def snapshot(database: Database) -> AsyncIterator[Database]:
     """Yields the database as it stands at the first query, all inside one transaction."""
     async with database.transaction() as connection:
         await connection.execute("set transaction isolation level repeatable read; set local jit = off")
-        yield _Snapshot(connection)
+        yield OneConnection(connection)
