@@ -9,6 +9,7 @@ import psycopg
 from msgspec import Struct
 
 from ledgerfold.api.settings import ApiSettings
+from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.stellar.rpc import Rpc, RpcError
 from ledgerfold.schema.database import Database
 
@@ -33,6 +34,7 @@ class _RpcHealth(Struct):
 class DependencyCheck:
     def __init__(self, database: Database, settings: ApiSettings) -> None:
         self._database, self._settings = database, settings
+        self.recorder = Recorder(database, settings.archive)
         self._turn = asyncio.Lock()
         self._found: Dependencies | None = None
         self._checked_at = 0.0
@@ -50,7 +52,7 @@ class DependencyCheck:
     async def _rpc(self) -> Dependency:
         if not self._settings.rpc:
             return Dependency("error", 0, "not_configured")
-        async with Rpc(self._settings.rpc) as rpc:
+        async with Rpc(self._settings.rpc, self.recorder) as rpc:
             return await self._timed(lambda: _is_healthy(rpc))
 
     async def _timed(self, is_healthy: Callable[[], Awaitable[bool]]) -> Dependency:

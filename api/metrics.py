@@ -22,6 +22,7 @@ class Reading(Collector):
             yield from _of_log(status)
             yield from _of_projections(status)
             yield from _of_counters(counters)
+            yield from _of_archive(counters)
 
 
 def _of_counters(counters: Counters) -> Iterator[Metric]:
@@ -32,6 +33,16 @@ def _of_counters(counters: Counters) -> Iterator[Metric]:
     yield _counters("ourdao_replay_outcomes", "Quarantined events that were tried again", "outcome", outcomes)
     yield CounterMetricFamily("ourdao_reindex_runs", "Rebuilds finished, of any projection", buckets[-1][1])
     yield HistogramMetricFamily("ourdao_reindex_duration_seconds", "Time a rebuild took", buckets, seconds.get(SUM, 0))
+
+
+def _of_archive(counters: Counters) -> Iterator[Metric]:
+    name, lost = "external_source_responses", {"dropped": 0, "failed": 0, **counters["responses_lost"]}
+    archived = CounterMetricFamily(f"{name}_archived", "Upstream replies archived", labels=["source", "outcome"])
+    for source_and_outcome, count in counters["responses_archived"].items():
+        archived.add_metric(source_and_outcome.rsplit(" ", 1), count)
+    yield archived
+    yield CounterMetricFamily(f"{name}_pruned", "Expired replies deleted", sum(counters["responses_pruned"].values()))
+    yield _counters(f"{name}_lost", "Replies that could not be archived", "reason", lost)
 
 
 def _of_streams(streams: Streams) -> Iterator[Metric]:

@@ -50,7 +50,7 @@ async def run_api(
     with _listen(settings) as listener, closing(backend.states):
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        async with backend.database, _serving(app, listener, settings) as serving:
+        async with backend.database, backend.dependencies.recorder, _serving(app, listener, settings) as serving:
             logger.info("Listening", action="listening", url=url)
             on_listening(url)
             try:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ledgerfold.api.keys import Key
-from ledgerfold.indexer.archive.retention import PRUNE_BATCH
+from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 
 
@@ -30,7 +30,7 @@ class ApiSettings(Struct, frozen=True):
     rate_limit_window: float = 60.0
     cache_bytes: int = 64 * 2**20
     keys: tuple[Key, ...] = ()
-    prune_batch: int = PRUNE_BATCH
+    archive: ArchiveSettings = DEFAULTS
     nonce_ttl: float = 300.0
     operators: tuple[str, ...] = ()  # accounts that may use the operator routes, beside a contract's admins
     private_notifications: bool = False  # whether notifications and summaries need their owner's signature

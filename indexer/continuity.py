@@ -7,9 +7,11 @@ Two things are read again: witnesses, which are the newest logged events, and th
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
+from uuid import uuid4
 
 import structlog
 
@@ -20,6 +22,7 @@ from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import just_before
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, from_any_node
+from ledgerfold.indexer.upstream import gathering
 from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import notify
@@ -48,6 +51,16 @@ class Continuity:
 
     def doubt(self) -> None:
         self._in_doubt = True
+
+    @contextmanager
+    def keeping_proof(self) -> Iterator[None]:
+        """If a check inside finds a reorg, the replies that led to it are archived as one run."""
+        with gathering() as replies:
+            try:
+                yield
+            except Reorg:
+                self._rpc.keep(*replies, collection_run_id=f"halt-{uuid4()}")
+                raise
 
     async def check_node(self, pager: Pager) -> None:
         """At the start, soon after an anomaly and about once a minute: the network, the witness and the anchor."""

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-from uuid import uuid4
 
 from psycopg.errors import UniqueViolation
 
@@ -70,8 +69,8 @@ class Log:
                         page.through,
                         stream.ids,
                         source,
-                        uuid4(),
-                        page.reply_hash,
+                        page.reply.id,
+                        page.reply.hash,
                     ],
                 )
             await notify(connection, page.through)

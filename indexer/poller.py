@@ -142,7 +142,8 @@ class _Tail:
         return None
 
     async def _prepare(self, previous: Page | None = None) -> Prepared | None:
-        page = await self._fetch(previous)
+        with self._poller.continuity.keeping_proof():
+            page = await self._fetch(previous)
         return await self._log.prepare(self._stream, page) if page else None
 
     async def _start(self) -> Position:
@@ -187,7 +188,7 @@ class _Tail:
     async def _refused(self, after: Position, refusal: OutOfRange) -> Page | None:
         if self._stream.cursor == end_of(refusal.latest):  # caught up, with nothing to ask for
             self._refusals = 0
-            return Page(after, after, [], refusal.latest, refusal.oldest, b"")
+            return Page(after, after, [], refusal.latest, refusal.oldest, refusal.reply)
         self._refusals += 1
         if self._refusals < _REFUSALS_TO_BELIEVE:
             return None
@@ -211,11 +212,14 @@ class _Tail:
 
     async def _append(self, prepared: Prepared) -> None:
         page = prepared.page
+        if prepared.events:  # first, because a stop may come between the commit and the line after it
+            self._rpc.keep(page.reply, whole=True)
         await self._log.append(self._stream, prepared, source=str(self._rpc.endpoint))
         self._advanced_at = time.monotonic()
         if page.events:
             logger.info("Appended a page", action="append", events=len(page.events), through=page.through)
-        await self._poller.continuity.anchor(ledger_of(page.through))
+        with self._poller.continuity.keeping_proof():
+            await self._poller.continuity.anchor(ledger_of(page.through))
 
     async def _note_quiet(self, page: Page) -> None:
         if time.monotonic() > self._advanced_at + _QUIET_FOR:

@@ -11,6 +11,7 @@ from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.position import LAST_LEDGER, ORIGIN, Position, end_of, ledger_of, pack, unpack
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, from_any_node
 from ledgerfold.indexer.stored import TYPES
+from ledgerfold.indexer.upstream import gathering
 from ledgerfold.schema.database import Database, Fenced
 from ledgerfold.schema.signals import notify
 
@@ -26,8 +27,10 @@ class Recovery(NamedTuple):
 
 
 async def plan_recovery(log: Log, rpc: Rpc) -> Recovery:
-    coverage, floor = await read_coverage(log.database), (await rpc.health()).oldest_ledger
-    cut = ORIGIN if await _was_reset(log, rpc, floor) else await _fork(log, Pager(rpc), floor, coverage.watches)
+    with gathering() as replies:
+        coverage, floor = await read_coverage(log.database), (await rpc.health()).oldest_ledger
+        cut = ORIGIN if await _was_reset(log, rpc, floor) else await _fork(log, Pager(rpc), floor, coverage.watches)
+    rpc.keep(*replies, collection_run_id=f"recovery-{coverage.epoch + 1}")
     [(orphans, imported, first, last)] = await log.database.rows(
         """with orphans as not materialized (select position, type from ledgerfold.log where position > %s)
            select (select count(*) from orphans), (select count(*) from orphans where type = %s),

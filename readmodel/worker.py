@@ -10,6 +10,9 @@ import psycopg
 import structlog
 
 from ledgerfold.indexer import watchlist
+from ledgerfold.indexer.archive.recorder import Recorder
+from ledgerfold.indexer.archive.retention import sweep_daily
+from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.coverage import read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
@@ -43,18 +46,20 @@ async def run_worker(
     settings: PollSettings,
     log: Log | None = None,
     fold_settings: Mapping[str, Mapping[str, str]] | None = None,
+    archive: ArchiveSettings = DEFAULTS,
 ) -> None:
     """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
     log = log or Log(database)
     await _persistently(partial(_join, database))
     # Recording the list could wait for ever behind a frozen worker, so the watch is kept from the start.
     await first_of(keep_watch(database), _persistently(partial(_record, database, wanted, fold_settings)))
-    async with Rpc(endpoint) as rpc, Signals(database) as signals:
+    async with Recorder(database, archive) as recorder, Rpc(endpoint, recorder) as rpc, Signals(database) as signals:
         await first_of(
             keep_watch(database),
             _leased(database, "poller", Poller(log, rpc, settings).run),
             *(_fold_once_bound(log, signals, each) for each in projections),
             _persistently(partial(_sweep, database)),
+            _persistently(partial(sweep_daily, database, archive.prune_batch)),
             _persistently(partial(keep_sealed, database)),
         )
 

@@ -2,6 +2,7 @@
 
 import click
 
+from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.continuity import Continuity
 from ledgerfold.indexer.coverage import read_coverage
 from ledgerfold.indexer.log import Log
@@ -21,7 +22,7 @@ def recover_from_reorg(settings: Settings, *, ask: bool) -> None:
         if not (await read_coverage(database)).halt:
             return None
         log = Log(database)
-        async with Rpc(settings.endpoint) as rpc:
+        async with Recorder(database, settings.archive) as recorder, Rpc(settings.endpoint, recorder) as rpc:
             try:
                 await Continuity(log, rpc, settings.network_passphrase).check_network()
                 return await plan_recovery(log, rpc)

@@ -11,6 +11,8 @@ from urllib.parse import quote, urlsplit
 from psycopg.conninfo import conninfo_to_dict
 
 from ledgerfold.api.keys import Key
+from ledgerfold.indexer.archive.records import MAX_RETENTION_DAYS
+from ledgerfold.indexer.archive.settings import ArchiveSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import LAST_LEDGER
 from ledgerfold.schema.errors import LedgerfoldError
@@ -55,6 +57,11 @@ class Settings:
     poll_max_backoff_ms: int = setting(whole(1, _HOUR_MS), 60_000)
     reorg_policy: str = setting(one_of({"halt": "halt", "recover": "recover"}), "halt")
     events_page_limit: int = setting(whole(1, 10_000), 10_000)
+
+    external_source_archive_enabled: bool = setting(forms.BOOLEAN, True)
+    external_source_archive_retention_days: int = setting(whole(1, MAX_RETENTION_DAYS), 30)
+    external_source_archive_max_body_bytes: int = setting(whole(0, 2**30), 262_144)
+    external_source_archive_prune_batch: int = setting(whole(1, 100_000), 500)
 
     database_url: str | None = setting(forms.CONNINFO)
     # libpq reads these itself. They are here to be checked, and because any of them turns the embedded server off.
@@ -117,14 +124,29 @@ class Settings:
         return Endpoint(self.soroban_rpc_url, dict(self.stellar_rpc_headers))
 
     @property
+    def archive(self) -> ArchiveSettings:
+        return ArchiveSettings(
+            enabled=self.external_source_archive_enabled,
+            retention_days=self.external_source_archive_retention_days,
+            max_body_bytes=self.external_source_archive_max_body_bytes,
+            prune_batch=self.external_source_archive_prune_batch,
+            secrets=self._passwords,
+        )
+
+    @property
+    def _passwords(self) -> tuple[str, ...]:
+        given = (self.pgpassword, conninfo_to_dict(self.database_url or "").get("password"))
+        return tuple(map(str, filter(None, given)))
+
+    @property
     def conninfo(self) -> str | None:
         """None for the embedded server."""
         by_libpq = any(getattr(self, name.lower()) for name in FORMS if name.startswith("PG"))
         return self.database_url or ("" if by_libpq else None)
 
     def redact(self, text: str) -> str:
-        for password in filter(None, (self.pgpassword, conninfo_to_dict(self.database_url or "").get("password"))):
-            for spelling in (str(password), quote(str(password), safe="")):
+        for password in self._passwords:
+            for spelling in (password, quote(password, safe="")):
                 text = text.replace(spelling, "[redacted]")
         return self.endpoint.redact(text)
 

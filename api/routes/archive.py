@@ -168,7 +168,7 @@ def _retention_days(body: bytes) -> int | None:
 async def prune(request: HttpRequest) -> Response[bytes]:
     require_key(request, Scope.ADMIN_CONFIG)
     backend = backend_of(request)
-    return json_response(Pruned(await retention.prune(backend.database, backend.settings.prune_batch)))
+    return json_response(Pruned(await retention.prune(backend.database, backend.settings.archive.prune_batch)))
 
 
 @get("/api/v1/events/{id:str}/provenance")

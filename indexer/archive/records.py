@@ -42,7 +42,7 @@ COLUMNS = ", ".join("encode(body_hash, 'hex')" if name == "body_hash" else name 
 
 
 def pack_body(body: bytes) -> bytes:
-    return zstandard.compress(body, 1)
+    return zstandard.compress(body, 2)
 
 
 def unpack_body(stored: bytes) -> bytes:

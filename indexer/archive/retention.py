@@ -10,6 +10,7 @@ from ledgerfold.indexer.archive.records import COLUMNS, MAX_RETENTION_DAYS, Reco
 from ledgerfold.schema import counters
 from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.leases import Lease
 
 logger = structlog.get_logger()
 
@@ -54,12 +55,19 @@ async def prune(database: Database, batch: int = PRUNE_BATCH) -> int:
 
 async def sweep_if_due(database: Database, batch: int = PRUNE_BATCH) -> None:
     """Due means that 02:30 UTC has passed since the last sweep finished, however long ago."""
-    if await database.rows(
-        "select 1 from ledgerfold.sweeps where swept_at < date_bin('1 day', now(), '2000-01-01 02:30+00')"
-    ):
-        deleted = await prune(database, batch)
-        await database.rows("update ledgerfold.sweeps set swept_at = now()")
-        logger.info("Swept the response archive", action="archive_swept", deleted=deleted)
+
+    async def is_due() -> bool:
+        query = "select 1 from ledgerfold.sweeps where swept_at < date_bin('1 day', now(), '2000-01-01 02:30+00')"
+        return bool(await database.rows(query))
+
+    async def sweep() -> None:
+        if await is_due():  # another worker may have held the lease first
+            deleted = await prune(database, batch)
+            await database.rows("update ledgerfold.sweeps set swept_at = now()")
+            logger.info("Swept the response archive", action="archive_swept", deleted=deleted)
+
+    if await is_due():
+        await Lease(database, "archive-sweep").run(sweep)
 
 
 async def sweep_daily(database: Database, batch: int = PRUNE_BATCH) -> NoReturn:

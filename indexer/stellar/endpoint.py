@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote, unquote_plus, unquote_to_bytes, urlsplit
 
 _SHORTEST_KEY = 6  # anything shorter, such as "v1" or "rpc", is a word that messages need
+_SCHEME = re.compile(r"^(Bearer|Basic) ", re.IGNORECASE)
 
 
 class Endpoint:
@@ -24,14 +25,14 @@ class Endpoint:
             *user.split(":", 1),
             *parts.path.split("/"),
             *(pair.split("=", 1)[-1] for pair in parts.query.split("&")),
-            *(word for value in self.headers.values() for word in (value, *value.split())),
+            *(word for value in self.headers.values() for word in (value, *_SCHEME.sub("", value).split())),
         ]
         secrets = {form for piece in pieces for form in (piece, unquote(piece), unquote_plus(piece))}
-        longest_first = sorted((each for each in secrets if len(each) >= _SHORTEST_KEY), key=len, reverse=True)
-        self._secrets = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self.secrets = sorted((each for each in secrets if len(each) >= _SHORTEST_KEY), key=len, reverse=True)
+        self._any_secret = re.compile("|".join(map(re.escape, self.secrets)) or "(?!)")
 
     def __repr__(self) -> str:
         return self._name
 
     def redact(self, text: str) -> str:
-        return self._secrets.sub("[redacted]", text.replace(self.url, self._name))
+        return self._any_secret.sub("[redacted]", text.replace(self.url, self._name))

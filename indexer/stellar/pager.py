@@ -96,11 +96,13 @@ class Pager:
         self, contracts: Sequence[str] | None, after: Position, limit: int, cursor: str | None = None, **ledgers: int
     ) -> Page:
         pagination = {"limit": limit, "cursor": cursor} if cursor else {"limit": limit}
-        reply = await self._rpc.call("getEvents", filters=_filters(contracts), pagination=pagination, **ledgers)
+        subject = "all" if contracts is None else contracts[0] if len(contracts) == 1 else None
+        filters = _filters(contracts)
+        reply = await self._rpc.call("getEvents", subject=subject, filters=filters, pagination=pagination, **ledgers)
         page = read_page(self._rpc, reply, after)
         overran = "endLedger" in ledgers and ledger_of(page.through) >= ledgers["endLedger"]
         if overran or (contracts and not {event.contract for event in page.events}.issubset(contracts)):
-            raise RpcError("getEvents gave the reply to another request")
+            raise self._rpc.failed(reply, "getEvents gave the reply to another request", "garbled")
         return page
 
 

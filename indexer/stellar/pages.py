@@ -2,15 +2,17 @@
 
 import base64
 import re
+from dataclasses import replace
 from operator import attrgetter, lt
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.stellar.events import RawEvent, from_base64
 from ledgerfold.indexer.stellar.position import LAST_INDEX, Position, end_of, is_position, ledger_of, parts_of
-from ledgerfold.indexer.stellar.rpc import Reply, Rpc, RpcError
+from ledgerfold.indexer.stellar.rpc import Rpc, RpcError
 
 _IDS = re.compile(r"(?:[0-9]{19}-[0-9]{10},)*+")
 _LARGEST_INDEX = f"{LAST_INDEX:010}"
@@ -24,7 +26,7 @@ class Page(Struct):
     events: list[RawEvent]
     latest_ledger: int
     oldest_ledger: int | None  # version 22 does not say
-    reply_hash: bytes
+    reply: Reply
     close_times: dict[int, int] = {}  # of the node's oldest and latest ledgers, in Unix seconds; from version 23
 
     @property
@@ -48,11 +50,12 @@ def read_page(rpc: Rpc, reply: Reply, after: Position) -> Page:
     except RpcError as error:
         if "Invalid base64" not in str(error):
             raise
-        result = rpc.parse(_with_bad_base64_kept(reply), _Result)
+        # The mended bytes are not what the node sent, so they are read where nothing is recorded.
+        result = Rpc(rpc.endpoint).parse(_with_bad_base64_kept(reply), _Result)
     if not result.cursor:
-        raise RpcError("getEvents gave no cursor. Use a node that runs Stellar RPC 22 or later.")
+        raise rpc.failed(reply, "getEvents gave no cursor. Use a node that runs Stellar RPC 22 or later.", "garbled")
     if flaw := _flaw_in(result):
-        raise RpcError(f"getEvents gave a garbled reply: {flaw}")
+        raise rpc.failed(reply, f"getEvents gave a garbled reply: {flaw}", "garbled")
     # Early releases of version 22 wrote their end marker with another operation and index.
     is_marker = parts_of(result.cursor)[3] >= LAST_INDEX - 1
     through = end_of(ledger_of(result.cursor)) if is_marker else result.cursor
@@ -62,7 +65,7 @@ def read_page(rpc: Rpc, reply: Reply, after: Position) -> Page:
         result.latest_ledger: result.latest_ledger_close_time,
     }
     times = {ledger: time for ledger, time in ends.items() if ledger and time}
-    return Page(after, max(after, through), events, result.latest_ledger, result.oldest_ledger, reply.hash, times)
+    return Page(after, max(after, through), events, result.latest_ledger, result.oldest_ledger, reply, times)
 
 
 def _flaw_in(result: _Result) -> str | None:
@@ -91,9 +94,9 @@ def _with_bad_base64_kept(reply: Reply) -> Reply:
         return base64.b64encode(from_base64(text)).decode() if isinstance(text, str) else text
 
     try:
-        envelope = msgspec.json.decode(reply.body)
+        envelope = msgspec.json.decode(reply.body or b"")
         for event in envelope["result"]["events"]:
             event["value"], event["topic"] = mend(event["value"]), [mend(each) for each in event.get("topic", ())]
     except (ValueError, LookupError, TypeError):
         return reply
-    return reply._replace(body=msgspec.json.encode(envelope))
+    return replace(reply, body=msgspec.json.encode(envelope))

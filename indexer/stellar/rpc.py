@@ -1,24 +1,20 @@
-"""Stellar RPC over HTTP: one attempt for each call, and errors classed by what to do next."""
+"""Stellar RPC's methods, with errors classed by what to do next."""
 
-import asyncio
-import hashlib
 import re
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 
-import aiohttp
 import msgspec
 from msgspec import Meta, Struct
 
+from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.stellar.endpoint import Endpoint
-from ledgerfold.indexer.stellar.values import escape
+from ledgerfold.indexer.upstream import MAX_REPLY_BYTES, Failure, Upstream, UpstreamError
 
-MAX_REPLY_BYTES = 32 * 2**20
-_LONGEST_RETRY_AFTER = 3600.0
+if TYPE_CHECKING:
+    from ledgerfold.indexer.archive.recorder import Recorder
 
 _ADVICE = {
     401: "Check the key in SOROBAN_RPC_URL or STELLAR_RPC_HEADERS.",
@@ -31,12 +27,10 @@ _ADVICE = {
 T = TypeVar("T")
 
 
-class RpcError(Exception):
+class RpcError(UpstreamError):
     """The call failed, and may work later. The message holds no secret."""
 
-    def __init__(self, message: str, *, code: int | None = None, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.code, self.retry_after = code, retry_after
+    code: int | None = None  # of a JSON-RPC error
 
 
 class TooMuch(RpcError):
@@ -46,16 +40,18 @@ class TooMuch(RpcError):
 class RateLimited(RpcError):
     """The provider answered HTTP 429."""
 
-    def __init__(self, message: str, method: str, retry_after: float) -> None:
-        super().__init__(message, retry_after=retry_after)
-        self.method = method
+    def __init__(self, message: str, reply: Reply, retry_after: float) -> None:
+        super().__init__(message, "rate_limit", reply, retry_after)
+        self.method = _method_of(reply)
 
 
 class OutOfRange(RpcError):
     """The ledger is not on this node. Only the two numbers say whether it is lost or yet to come."""
 
-    def __init__(self, message: str, oldest: int, latest: int) -> None:
-        super().__init__(message)
+    reply: Reply
+
+    def __init__(self, message: str, reply: Reply, oldest: int, latest: int) -> None:
+        super().__init__(message, reply=reply)
         self.oldest, self.latest = oldest, latest
 
 
@@ -90,44 +86,30 @@ class _Network(Struct):
     passphrase: Annotated[str, Meta(pattern=r"^[^\x00]{1,200}$")]
 
 
-class _Failure(Struct):
+class _Error(Struct):
     code: int = 0
     message: str = ""
 
 
 class _Envelope(Struct, Generic[T]):
     result: T | None = None
-    error: _Failure | None = None
-
-
-class Reply(NamedTuple):
-    method: str
-    body: bytes
-
-    @property
-    def hash(self) -> bytes:
-        return hashlib.sha256(self.body).digest()
+    error: _Error | None = None
 
 
 _RANGE = re.compile(r"(?:ledger range:|oldest ledger:) (\d{1,10})(?: -| and the latest ledger:) (\d{1,10})")
 
 
-class Rpc:
-    def __init__(self, endpoint: Endpoint, *, timeout: float = 30, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
-        self.endpoint = endpoint
-        self._timeout, self._max_reply_bytes = timeout, max_reply_bytes
-        self._resume_at = 0.0  # a Retry-After holds for every caller and every method
-
-    async def __aenter__(self) -> "Rpc":
-        self._session = aiohttp.ClientSession(
-            headers={"Content-Type": "application/json", "User-Agent": "ledgerfold"} | self.endpoint.headers,
-            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=10),
-            read_bufsize=2**22,
-        )
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self._session.close()
+class Rpc(Upstream):
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        recorder: "Recorder | None" = None,
+        *,
+        source_key: str = "stellar-rpc",
+        timeout: float = 30,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
+    ) -> None:
+        super().__init__(source_key, endpoint, recorder, timeout=timeout, max_reply_bytes=max_reply_bytes)
 
     async def health(self) -> Health:
         return self.parse(await self.call("getHealth"), Health)
@@ -141,72 +123,34 @@ class Rpc:
         for ledger in self.parse(reply, _Ledgers).ledgers:
             if ledger.sequence == sequence:
                 return ledger
-        raise RpcError(f"getLedgers did not return ledger {sequence}")
+        raise self.failed(reply, f"getLedgers did not return ledger {sequence}", "garbled")
 
-    async def call(self, method: str, **params: Any) -> Reply:
+    async def call(self, method: str, *, subject: str | None = None, **params: Any) -> Reply:
         request = {"jsonrpc": "2.0", "id": 1, "method": method} | ({"params": params} if params else {})
-        await self._pause()
-        try:
-            # A redirect would carry the headers, keys and all, to wherever it points.
-            async with self._session.post(
-                self.endpoint.url, data=msgspec.json.encode(request), allow_redirects=False
-            ) as response:
-                if response.status != 200:
-                    raise self._refusal(method, response)
-                return Reply(method, await self._body(response))
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise RpcError(f"{self.endpoint} is unreachable: {self._quote(error)}") from None
-        except TimeoutError:
-            raise TooMuch(f"{method} took more than {self._timeout:g} s") from None
-        except aiohttp.ClientError as error:  # its text can hold the URL
-            raise RpcError(f"{method} broke off ({type(error).__name__})") from None
+        return await self.post(method, request, subject)
 
     def parse(self, reply: Reply, shape: type[T]) -> T:
         """The reply's result. Errors arrive with HTTP 200, so they are raised from here."""
-        try:
-            # Not strict, because some methods give their numbers as strings.
-            envelope: _Envelope[T] = msgspec.json.decode(reply.body, type=_Envelope[shape], strict=False)  # type: ignore[valid-type]
-        except (ValueError, RecursionError) as error:
-            raise RpcError(f"{reply.method} gave a garbled reply: {self._quote(error)}") from None
+        envelope: _Envelope[T] = self.decode(reply, _Envelope[shape])  # type: ignore[valid-type]
         if envelope.result is not None:
             return envelope.result
-        failure = envelope.error or _Failure(message="no result")
-        message = f"{reply.method} failed with {failure.code}: {self._quote(failure.message)}"
-        if bounds := _RANGE.search(failure.message):
-            raise OutOfRange(message, int(bounds[1]), int(bounds[2]))
+        failure = envelope.error or _Error(message="no result")
+        message = f"{_method_of(reply)} failed with {failure.code}: {self.quote(failure.message)}"
         too_slow = failure.code == -32001 or "deadline exceeded" in failure.message
-        raise (TooMuch if too_slow else RpcError)(message, code=failure.code)
+        error = self.failed(reply, message, "timeout" if too_slow else "refused" if envelope.error else "garbled")
+        if bounds := _RANGE.search(failure.message):
+            raise OutOfRange(message, reply, int(bounds[1]), int(bounds[2]))
+        error.code = failure.code
+        raise error
 
-    async def _pause(self) -> None:
-        if (seconds := self._resume_at - time.monotonic()) > 0:
-            await asyncio.sleep(seconds)
-
-    def _refusal(self, method: str, response: aiohttp.ClientResponse) -> RpcError:
-        status, retry_after = response.status, _retry_after(response)
-        self._resume_at = max(self._resume_at, time.monotonic() + retry_after)
-        message = f"{self.endpoint} answered {method} with HTTP {status}. {_ADVICE.get(status, '')}".rstrip()
-        if status == 429:
-            return RateLimited(message, method, retry_after)
-        return (TooMuch if status in (408, 413, 504) else RpcError)(message, retry_after=retry_after)
-
-    async def _body(self, response: aiohttp.ClientResponse) -> bytes:
-        chunks: list[bytes] = []
-        size = 0
-        while max(size, response.content_length or 0) <= self._max_reply_bytes:
-            if not (chunk := await response.content.readany()):
-                return b"".join(chunks)
-            chunks.append(chunk)
-            size += len(chunk)
-        raise TooMuch(f"The RPC's reply is larger than the limit of {self._max_reply_bytes:,} bytes")
-
-    def _quote(self, said: object) -> str:
-        """What another party said, fit to be stored and shown."""
-        return escape(self.endpoint.redact(str(said))[:300].encode(errors="replace"))
+    def failed(self, reply: Reply, message: str, kind: Failure, retry_after: float = 0) -> RpcError:
+        super().failed(reply, message, kind)
+        message = f"{message} {_ADVICE.get(reply.status_code or 0, '')}".rstrip()
+        if kind == "rate_limit":
+            return RateLimited(message, reply, retry_after)
+        too_much = kind in ("timeout", "too_large") or reply.status_code in (408, 413, 504)
+        return (TooMuch if too_much else RpcError)(message, kind, reply, retry_after)
 
 
-def _retry_after(response: aiohttp.ClientResponse) -> float:
-    header, seconds = response.headers.get("Retry-After", ""), 0.0
-    with suppress(ValueError, TypeError):
-        is_date = not header.replace(".", "", 1).isdecimal()
-        seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds() if is_date else float(header)
-    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+def _method_of(reply: Reply) -> str:
+    return reply.endpoint.rpartition("#")[2]

@@ -4,6 +4,7 @@ import click
 
 from ledgerfold.scripts.commands import (
     api,
+    archive,
     demo,
     gap,
     import_ourdao,
@@ -46,6 +47,7 @@ class _Discreet(click.Group):
         import_ourdao.import_ourdao,
         gap.gap,
         reorg.reorg,
+        archive.archive,
         verify.verify,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

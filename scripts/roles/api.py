@@ -40,6 +40,7 @@ def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
         rate_limit_events=settings.rate_limit_events_max,
         rate_limit_window=settings.rate_limit_window_ms / 1000,
         keys=settings.api_keys,
+        archive=settings.archive,
         nonce_ttl=settings.nonce_ttl_ms / 1000,
         operators=settings.operator_addresses,
         private_notifications=settings.private_notifications,

@@ -29,7 +29,8 @@ def play_worker(
     async def work() -> None:
         async with pool(settings, conninfo, "worker") as database:
             log = Log(database)
-            worker = run_worker(database, settings.endpoint, wanted, list(PROJECTIONS.values()), polling, log, folding)
+            known = list(PROJECTIONS.values())
+            worker = run_worker(database, settings.endpoint, wanted, known, polling, log, folding, settings.archive)
             await (first_of(worker, show_indexing(log)) if on_terminal() else worker)
 
     logger.info("The worker is starting", action="worker_starting", rpc=str(settings.endpoint))

@@ -1,5 +1,6 @@
 import pytest
 
+from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.coverage import ALL, Span
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.simulator import Node, xdr
@@ -17,7 +18,11 @@ MANY = [xdr.contract(number) for number in range(100, 160)]
 async def cover(indexer, contracts, through):
     """Commits an empty page from a node whose tip is that ledger."""
     stream = Stream(await indexer.coverage(), contracts)
-    await append(indexer, stream, Page(stream.cursor or end_of(999), end_of(through), [], through, None, b""))
+    await append(
+        indexer,
+        stream,
+        Page(stream.cursor or end_of(999), end_of(through), [], through, None, Reply("rpc", "getEvents")),
+    )
 
 
 async def append(indexer, stream, page):
@@ -109,7 +114,7 @@ async def test_dropping_a_contract_fences_its_writer_and_keeps_its_coverage(inde
     stream = Stream(await indexer.coverage(), [A])
     await watch(indexer)
     with pytest.raises(Fenced):
-        await append(indexer, stream, Page(end_of(1050), end_of(1060), [], 1060, None, b""))
+        await append(indexer, stream, Page(end_of(1050), end_of(1060), [], 1060, None, Reply("rpc", "getEvents")))
     coverage = await indexer.coverage()
     assert (plan_streams(coverage), coverage.of(A).last_ledger) == ([], 1050)
 

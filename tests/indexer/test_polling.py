@@ -152,7 +152,7 @@ async def test_retries_back_off_with_jitter_and_honour_retry_after(chain, node, 
         delays.append(self.delay(at_least))
 
     monkeypatch.setattr(poller, "Backoff", type("Noting", (Backoff,), {"wait": note}))
-    monkeypatch.setattr("ledgerfold.indexer.stellar.rpc.Rpc._pause", lambda _: asyncio.sleep(0))
+    monkeypatch.setattr("ledgerfold.indexer.upstream.Upstream._pause", lambda _: asyncio.sleep(0))
     indexer.configure(max_backoff=1.6)
     node.retry_after = 90
     node.fail(Fault.RATE_LIMIT, times=5)

@@ -10,13 +10,14 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.simulator import Fault
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.events import to_base64
 from ledgerfold.indexer.stellar.pager import Pager
 from ledgerfold.indexer.stellar.pages import read_page
 from ledgerfold.indexer.stellar.position import ORIGIN, end_of, position_at
-from ledgerfold.indexer.stellar.rpc import Reply, Rpc, RpcError, TooMuch
+from ledgerfold.indexer.stellar.rpc import Rpc, RpcError, TooMuch
 from ledgerfold.indexer.stellar.values import to_json
 from tests.indexer.helpers import A, B, emit, pages_asked, serving
 from tests.indexing import SHARED, needs_shared
@@ -32,7 +33,9 @@ async def failure(url, headers=None, **options):
 
 
 def page_of(node, result):
-    return read_page(Rpc(Endpoint(node.url)), Reply("getEvents", json.dumps({"result": result}).encode()), ORIGIN)
+    return read_page(
+        Rpc(Endpoint(node.url)), Reply("rpc", "getEvents", json.dumps({"result": result}).encode()), ORIGIN
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,7 +103,7 @@ async def test_a_retry_after_date_holds_back_every_method(node, monkeypatch):
     async def sleep(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr("ledgerfold.indexer.stellar.rpc.asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("ledgerfold.indexer.upstream.asyncio", SimpleNamespace(sleep=sleep))
     node.retry_after = format_datetime(datetime.now(UTC) + timedelta(minutes=30), usegmt=True)
     node.fail(Fault.RATE_LIMIT_RETRY_AFTER, method=None)
     async with Rpc(Endpoint(node.url)) as rpc:
