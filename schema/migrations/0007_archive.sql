@@ -46,10 +46,11 @@ begin
     if tg_op = 'TRUNCATE' then
         delete from ledgerfold.response_counts;
     else
-        -- In key order, so that a recorder and a sweep cannot deadlock.
+        -- One writer at a time: a recorder and a sweep would take these rows in different orders, and deadlock.
+        perform pg_advisory_xact_lock(tg_relid::bigint);
         insert into ledgerfold.response_counts
         select source_key, outcome, case tg_op when 'INSERT' then count(*) else -count(*) end
-        from changed group by 1, 2 order by 1, 2
+        from changed group by 1, 2
         on conflict (source_key, outcome) do update set count = response_counts.count + excluded.count;
     end if;
     return null;

@@ -4,11 +4,13 @@ import asyncio
 import json
 import sys
 
+from ledgerfold.api.keys import Key, Scope
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.simulator.dao import DaoActivity
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.token import token
+from tests.api.archived import archive
 from tests.api.serving import TOKEN, serving, transfer
 
 DAO = xdr.contract(7)
@@ -34,13 +36,21 @@ async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer,
     indexer.projections = [dao, token]
     await indexer.watch({DAO: ["dao"], TOKEN: ["token"]})
     await indexer.catch_up()
-    async with serving(database_url, indexer.projections, rpc=Endpoint(node.url)) as api:
+    ids = {"uuid": await archive(indexer.database), "event": (await indexer.logged_ids())[0]}
+    keys = (Key.of("every-scope", *Scope),)
+    async with serving(database_url, indexer.projections, rpc=Endpoint(node.url), keys=keys) as api:
         examples = {"address": activity.accounts[1], "id": 0, "limit": 200}
-        (tmp_path / "api.json").write_text(json.dumps(with_examples(await api.json("/docs/json"), examples)))
+        document = with_examples(await api.json("/docs/json"), examples)
+        for path, methods in document["paths"].items():
+            if path.startswith("/api/v1/") and "/models/" not in path and "{id}" in path:
+                [operation] = methods.values()
+                operation["parameters"][0]["example"] = ids["event" if "/events/" in path else "uuid"]
+        (tmp_path / "api.json").write_text(json.dumps(document))
         run = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", "run", "api.json", "--url", str(api.base_url)),
             *("--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", "4", "--seed", "1"),
             *("--exclude-path-regex", "/stream$", "--suppress-health-check", "all", "--no-shrink", "--warnings", "off"),
+            *("--header", "Authorization: Bearer every-scope"),
             cwd=tmp_path,
             env={"NO_PROXY": "*"},
             stdout=asyncio.subprocess.PIPE,
