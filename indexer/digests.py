@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from ledgerfold.indexer.contracts import Contracts
-from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
 from ledgerfold.indexer.hashing import BUCKET, hash_of
 from ledgerfold.indexer.receipts import Seal, prove
 from ledgerfold.indexer.stellar.position import end_of, ledger_of
@@ -46,25 +46,24 @@ async def read_digest(database: Database, contract: str, first: int | None = Non
     return Digest(contract, first, last, count, digest.hex())
 
 
+def gaps_of(coverage: Coverage, contract: str) -> list[Span]:
+    """Accepted or not, unless something has filled them since."""
+    watches = (coverage.watches[name] for name in {contract, ALL} & coverage.watches.keys())
+    return sorted({each.span for watch in watches for each in watch.stretches if coverage.skipped(contract, each.span)})
+
+
 def _covered(coverage: Coverage, contract: str, first: int | None, last: int | None) -> tuple[int, int]:
     if (span := coverage.of(contract)) is None:
         raise NotCovered(f"No ledger has been scanned for {contract}.")
     start, end = ledger_of(span.after) + 1, span.last_ledger
     first, last = start if first is None else first, end if last is None else last
     if first > last or coverage.skipped(contract, Span(end_of(first - 1), end_of(last))):
-        gaps = ", ".join(f"{gap.first_ledger}-{gap.last_ledger}" for gap in _gaps(coverage, contract))
+        gaps = ", ".join(f"{gap.first_ledger}-{gap.last_ledger}" for gap in gaps_of(coverage, contract))
         raise NotCovered(
             f"Ledgers {first}-{last} were not all scanned for this contract. Ask for a range within {start}-{end}"
             + (f" that avoids the gaps at {gaps}." if gaps else ".")
         )
     return first, last
-
-
-def _gaps(coverage: Coverage, contract: str) -> list[Span]:
-    stretches = (
-        each for name in (contract, "all") if name in coverage.watches for each in coverage.watches[name].stretches
-    )
-    return sorted({each.span for each in stretches if coverage.skipped(contract, each.span)})
 
 
 async def _buckets(database: Database, contract: int, first: int, last: int) -> list[Seal]:
@@ -102,7 +101,7 @@ async def _unsealed(database: Database, contract: int, first: int, last: int) ->
     waiting = await database.rows(
         """select receipt, events from ledgerfold.unsealed,
                lateral (select ledgers, contracts from ledgerfold.receipts where id = receipt offset 0) r
-           where ledgers && int4range(%s, %s, '[]') and %s = any(contracts) limit %s""",
+           where ledgers && int8range(%s, %s, '[]') and %s = any(contracts) limit %s""",
         [first, last, contract, _MOST_UNSEALED_RECEIPTS + 1],
     )
     if len(waiting) > _MOST_UNSEALED_RECEIPTS or sum(events for _, events in waiting) > MOST_UNSEALED_EVENTS:

@@ -40,7 +40,8 @@ async def prove(database: Database, receipts: Sequence[int]) -> Proof:
     A page may end inside a ledger, so the receipts that could hold the rest of one are read too.
     """
     near = await database.rows(
-        """select id, epoch, hash, positions, (select min(encode(cut, 'hex')) from ledgerfold.epochs where epoch > r.epoch)
+        """select id, epoch, hash, positions,
+               (select min(encode(cut, 'hex')) from ledgerfold.epochs where epoch > r.epoch)
            from ledgerfold.receipts r where id = any(%(ids)s::bigint[] || array(
                select other.id from ledgerfold.receipts own, lateral (
                    select id, contracts from ledgerfold.receipts where ledgers && own.ledgers offset 0) other

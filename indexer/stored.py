@@ -100,7 +100,7 @@ async def insert(connection: Connection, encoded: Encoded) -> None:
         await connection.execute(
             """with written as (
                    insert into ledgerfold.receipts (epoch, ledgers, contracts, hash, positions)
-                   select epoch, int4range(low, high, '[]'), contracts::int[], hash, positions
+                   select epoch, int8range(low, high, '[]'), contracts::int[], hash, positions
                    from unnest(%b::int[], %b::int[], %b::int[], %b::text[], %b::bytea[], %b::bytea[])
                        r (epoch, low, high, contracts, hash, positions)
                    returning id, length(positions) / 12)

@@ -44,10 +44,10 @@ async def _wrong_seal(database: Database, proof: Proof) -> str | None:
         f"""select (select address from ledgerfold.contracts where id = p.contract), ledger
             from unnest(%b::int[], %b::int[], %b::int[], %b::bytea[]) p (contract, ledger, events, hash)
             where case when (select (s.events, s.hash) = (p.events, p.hash) from ledgerfold.ledger_seals s
-                             join ledgerfold.bucket_seals b on (b.contract, b.bucket) = (p.contract, p.ledger / {BUCKET})
+                             join ledgerfold.bucket_seals b on b.contract = p.contract and bucket = p.ledger / {BUCKET}
                              where (s.contract, s.ledger) = (p.contract, p.ledger)) then false
                   else not exists (select from ledgerfold.receipts r join ledgerfold.unsealed on receipt = r.id
-                                   where ledgers @> p.ledger and p.contract = any(contracts) offset 0) end
+                                   where ledgers @> p.ledger::bigint and p.contract = any(contracts) offset 0) end
             order by ledger limit 1""",
         list(map(list, zip(*((*key, *seal) for key, seal in proof.seals.items()), strict=True))),
     )
@@ -72,9 +72,9 @@ async def _stray_seal(database: Database) -> str | None:
     stray = await database.rows(
         f"""select address, ledger, ledger from ledgerfold.ledger_seals s join ledgerfold.contracts on id = contract
             where not exists (select from ledgerfold.log where contract = s.contract and position > int4send(s.ledger)
-                                  and position < int4send(s.ledger + 1) offset 0)
+                                  and position < int4send(s.ledger) || decode(repeat('ff', 9), 'hex') offset 0)
             union all
-            select address, bucket * {BUCKET}, bucket * {BUCKET} + {BUCKET - 1}
+            select address, bucket * {BUCKET}, bucket * {BUCKET}::bigint + {BUCKET - 1}
             from ledgerfold.bucket_seals b join ledgerfold.contracts on id = contract, lateral ({BUCKET_SEAL}) s (n, h)
             where hash is not null and (events, hash) is distinct from (n, h)
             order by 2 limit 1"""

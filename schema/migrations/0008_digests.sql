@@ -4,7 +4,7 @@
 create table ledgerfold.receipts (
     id bigint generated always as identity primary key,
     epoch smallint not null,
-    ledgers int4range not null,
+    ledgers int8range not null,
     contracts integer[] not null,
     hash bytea not null,
     positions bytea not null  -- in order, 12 bytes each
@@ -53,7 +53,8 @@ begin
     delete from ledgerfold.ledger_seals where ledger >= cut;
     update ledgerfold.bucket_seals set events = null, hash = null where bucket >= cut / 10000;
     insert into ledgerfold.unsealed (receipt, events)
-        select id, length(positions) / 12 from ledgerfold.receipts where ledgers @> cut on conflict do nothing;
+        select id, length(positions) / 12 from ledgerfold.receipts where ledgers @> cut::bigint
+        on conflict do nothing;
     return null;
 end $$;
 create trigger unseal after insert on ledgerfold.epochs for each row execute function ledgerfold.unseal();
