@@ -85,10 +85,7 @@ async def encode(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch
         event_rows += [_to_copy(part, contracts, epoch, found, positions) async for part in in_slices(some)]
         # Sorted, terms reach each page of their index once, which takes Postgres a third less time.
         posting_rows += [postings.to_copy(block, found, part) async for part in in_slices(sorted(found), 3000)]
-    receipts = []
-    async for run in in_slices(range(len(events)), _RECEIPT_SIZE):
-        part = slice(run[0], run[-1] + 1)
-        receipts.append(_receipt(events[part], positions[part], contracts, epoch))
+    receipts = await receipts_for(events, positions, contracts, epoch)
     return Encoded(b"".join([*event_rows, _COPY_TAIL]), b"".join([*posting_rows, _COPY_TAIL]), receipts)
 
 
@@ -97,22 +94,33 @@ async def insert(connection: Connection, encoded: Encoded) -> None:
         async with connection.cursor().copy(f"copy ledgerfold.{target} from stdin (format binary)") as copy:
             await copy.write(rows)
     if encoded.receipts:
-        await connection.execute(
-            """with written as (
-                   insert into ledgerfold.receipts (epoch, ledgers, contracts, hash, positions)
-                   select epoch, int8range(low, high, '[]'), contracts::int[], hash, positions
-                   from unnest(%b::int[], %b::int[], %b::int[], %b::text[], %b::bytea[], %b::bytea[])
-                       r (epoch, low, high, contracts, hash, positions)
-                   returning id, length(positions) / 12)
-               insert into ledgerfold.unsealed (receipt, events) table written""",
-            list(map(list, zip(*encoded.receipts, strict=True))),
-        )
+        await insert_receipts(connection, encoded.receipts)
 
 
-def _receipt(events: Sequence[RawEvent], positions: list[bytes], contracts: Mapping[str, int], epoch: int) -> _Receipt:
-    numbers = ",".join(str(contracts[each]) for each in {event.contract for event in events})
-    first, last = ledger_of(events[0].id), ledger_of(events[-1].id)
-    return _Receipt(epoch, first, last, f"{{{numbers}}}", receipt_hash(events), b"".join(positions))
+async def receipts_for(
+    events: Sequence[RawEvent], positions: Sequence[bytes], contracts: Mapping[str, int], epoch: int
+) -> list[_Receipt]:
+    receipts = []
+    async for run in in_slices(range(len(events)), _RECEIPT_SIZE):
+        some, packed = events[run[0] : run[-1] + 1], b"".join(positions[run[0] : run[-1] + 1])
+        named = {event.contract for event in some} if len(contracts) > 1 else contracts
+        numbers = ",".join(str(contracts[each]) for each in named)
+        first, last = ledger_of(some[0].id), ledger_of(some[-1].id)
+        receipts.append(_Receipt(epoch, first, last, f"{{{numbers}}}", receipt_hash(some), packed))
+    return receipts
+
+
+async def insert_receipts(connection: Connection, receipts: Sequence[_Receipt]) -> None:
+    await connection.execute(
+        """with written as (
+               insert into ledgerfold.receipts (epoch, ledgers, contracts, hash, positions)
+               select epoch, int8range(low, high, '[]'), contracts::int[], hash, positions
+               from unnest(%b::int[], %b::int[], %b::int[], %b::text[], %b::bytea[], %b::bytea[])
+                   r (epoch, low, high, contracts, hash, positions)
+               returning id, length(positions) / 12)
+           insert into ledgerfold.unsealed (receipt, events) table written""",
+        list(map(list, zip(*receipts, strict=True))),
+    )
 
 
 def _to_copy(

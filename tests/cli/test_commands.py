@@ -30,6 +30,7 @@ def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
     assert listed == [
         "api",
         "demo",
+        "export",
         "gap",
         "import-ourdao",
         "migrate",
@@ -38,6 +39,7 @@ def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
         "replay-failed",
         "run",
         "status",
+        "verify",
         "worker",
     ]
     assert imported(done) & {*HEAVY, "click"} == {"click"}

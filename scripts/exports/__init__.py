@@ -1,0 +1,1 @@
+"""Export files: the log as lines that can be checked with no database."""
