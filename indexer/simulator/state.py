@@ -1,6 +1,6 @@
 """What the chain holds now: ledger entries, and the answers of read-only contract calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -28,6 +28,7 @@ class State:
         self.entries: dict[bytes, Entry] = {}
         self.functions: dict[tuple[str, str], Callable[..., bytes]] = {}
         self._ledger = ledger
+        self._storage: dict[str, Mapping[bytes, bytes]] = {}  # by contract, as last given to `replace`
 
     def define(self, contract: str, function: str, answer: Callable[..., bytes]) -> None:
         """Answer simulateTransaction with `answer(*arguments)`. The arguments and the result are ScVal XDR."""
@@ -36,6 +37,24 @@ class State:
     def store(self, contract: str, key: bytes, value: bytes) -> Entry:
         """Write a persistent entry, whose key and value are ScVal XDR."""
         return self._store(contract, xdr.SCVal.from_xdr_bytes(key), xdr.SCVal.from_xdr_bytes(value))
+
+    def replace(self, contract: str, storage: Mapping[bytes, bytes], *, instance: Mapping[bytes, bytes]) -> None:
+        """Make these a contract's persistent entries and its instance's, touching only those that have changed."""
+        parse, before = xdr.SCVal.from_xdr_bytes, self._storage.get(contract, {})
+        kind = xdr.ContractExecutableType.CONTRACT_EXECUTABLE_WASM
+        held = xdr.SCContractInstance(
+            xdr.ContractExecutable(kind, wasm_hash=_hash_of(b"")),
+            xdr.SCMap([xdr.SCMapEntry(parse(key), parse(value)) for key, value in sorted(instance.items())]),
+        )
+        whole = xdr.SCVal(xdr.SCValType.SCV_CONTRACT_INSTANCE, instance=held)
+        after = self._storage[contract] = {**storage, _INSTANCE.to_xdr_bytes(): whole.to_xdr_bytes()}
+        for key in before.keys() - after.keys():
+            del self.entries[_ledger_key(contract, parse(key)).to_xdr_bytes()]
+        for key, value in after.items() - before.items():
+            self.store(contract, key, value)
+
+    def entry(self, contract: str, key: bytes) -> Entry:
+        return self.entries[_ledger_key(contract, xdr.SCVal.from_xdr_bytes(key)).to_xdr_bytes()]
 
     def upload(self, wasm: bytes) -> Entry:
         kind = xdr.LedgerEntryType.CONTRACT_CODE
@@ -72,12 +91,16 @@ class State:
     def _store(self, contract: str, key: xdr.SCVal, value: xdr.SCVal) -> Entry:
         kind, holder = xdr.LedgerEntryType.CONTRACT_DATA, Address(contract).to_xdr_sc_address()
         data = xdr.ContractDataEntry(xdr.ExtensionPoint(0), holder, key, _PERSISTENT, value)
-        ledger_key = xdr.LedgerKey(kind, contract_data=xdr.LedgerKeyContractData(holder, key, _PERSISTENT))
-        return self._put(ledger_key, xdr.LedgerEntryData(kind, contract_data=data))
+        return self._put(_ledger_key(contract, key), xdr.LedgerEntryData(kind, contract_data=data))
 
     def _put(self, key: xdr.LedgerKey, data: xdr.LedgerEntryData) -> Entry:
         entry = self.entries[key.to_xdr_bytes()] = Entry(data.to_xdr_bytes(), self._ledger())
         return entry
+
+
+def _ledger_key(contract: str, key: xdr.SCVal) -> xdr.LedgerKey:
+    data = xdr.LedgerKeyContractData(Address(contract).to_xdr_sc_address(), key, _PERSISTENT)
+    return xdr.LedgerKey(xdr.LedgerEntryType.CONTRACT_DATA, contract_data=data)
 
 
 def _hash_of(wasm: bytes) -> xdr.Hash:
