@@ -10,7 +10,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.command()
 @click.argument("file", required=False, type=_FILE)
 @click.option("--manifest", type=_FILE, help="The manifest of FILE. Default: FILE.manifest.json.")
-@click.option("--only", multiple=True, type=click.Choice(["log"]), help="Run only this check. Repeatable.")
+@click.option(
+    "--only", multiple=True, type=click.Choice(["log", "models", "storage"]), help="Run only this check. Repeatable."
+)
 def verify(file: Path | None, manifest: Path | None, only: tuple[str, ...]) -> None:
     """Check that nothing was changed.
 
