@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from ledgerfold.indexer.stellar.endpoint import SHORTEST_KEY
+
 REDACTED = "[redacted]"
 
 # One that no server is given, and shorter than this, is likelier a word of a body than an echo: think of "ledger".
@@ -22,7 +24,7 @@ class Redaction:
     """`sent` are the secrets that go to some upstream server, and `unsent` the rest."""
 
     def __init__(self, sent: Iterable[str], unsent: Iterable[str] = ()) -> None:
-        sent, unsent = set(sent), set(unsent)
+        sent, unsent = set(sent), {each for each in unsent if len(each) >= SHORTEST_KEY}
         in_bodies = _spellings(sent | {each for each in unsent if len(each) >= _SHORTEST_UNSENT})
         self._in_text = re.compile("|".join(map(re.escape, _spellings(sent | unsent))) or "(?!)")
         self._in_bodies = [each.encode() for each in in_bodies]

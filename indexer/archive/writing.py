@@ -17,7 +17,6 @@ Row: TypeAlias = dict[str, object]
 
 # In characters. Those that are indexed must fit an index's entry.
 _LONGEST = {
-    "source_key": 200,
     "endpoint": 2000,
     "method": 20,
     "error_message": 1000,
@@ -63,6 +62,7 @@ def row_of(entry: Entry, redaction: Redaction) -> Row:
     texts = {name: (text := getattr(reply, name)) and redaction.of_text(text)[:most] for name, most in _LONGEST.items()}
     return texts | {
         "id": reply.id,
+        "source_key": reply.source_key,  # not redacted: a URL's path may hold a word of it, such as "stellar"
         "request_params": None if params is None else msgspec.json.encode(params).decode(),
         "status_code": reply.status_code,
         "latency_ms": reply.latency_ms,

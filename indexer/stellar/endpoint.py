@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote, unquote_plus, unquote_to_bytes, urlsplit
 
-_SHORTEST_KEY = 6  # anything shorter, such as "v1" or "rpc", is a word that messages need
+SHORTEST_KEY = 6  # anything shorter, such as "v1" or "rpc", is a word that messages need
 _SCHEME = re.compile(r"^(Bearer|Basic) ", re.IGNORECASE)
 
 
@@ -28,7 +28,7 @@ class Endpoint:
             *(word for value in self.headers.values() for word in (value, *_SCHEME.sub("", value).split())),
         ]
         secrets = {form for piece in pieces for form in (piece, unquote(piece), unquote_plus(piece))}
-        self.secrets = sorted((each for each in secrets if len(each) >= _SHORTEST_KEY), key=len, reverse=True)
+        self.secrets = sorted((each for each in secrets if len(each) >= SHORTEST_KEY), key=len, reverse=True)
         self._any_secret = re.compile("|".join(map(re.escape, self.secrets)) or "(?!)")
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 from stellar_sdk import Keypair
 
 from ledgerfold.api.settings import ApiSettings
+from ledgerfold.indexer.archive.settings import ArchiveSettings
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.roles.api import api_settings
@@ -262,4 +263,5 @@ def test_variables_reach_the_api_in_its_own_units():
         request_timeout=86_400,
         private_notifications=True,
         operators=(xdr.account(1),),
+        archive=ArchiveSettings(secrets=("b",)),
     )

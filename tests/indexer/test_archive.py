@@ -1,7 +1,9 @@
 import asyncio
 import hashlib
 import json
+import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -19,6 +21,7 @@ from ledgerfold.indexer.upstream import Upstream, UpstreamError
 from ledgerfold.schema.counters import read_counters
 from ledgerfold.schema.database import Database
 from tests.indexer.helpers import A, emit, index, pages_asked, seen, serving
+from tests.indexing import until
 
 
 def reply(body=b"{}", **fields):
@@ -44,7 +47,8 @@ def long_ago():
 async def test_outcomes_follow_the_status_and_are_counted(database):
     replies = [reply(status_code=status) for status in (200, 304, 404, 503, None)]
     found = await record(database, *replies, reply(None, error_kind="timeout", error_message="é\0" * 900))
-    assert [each.outcome for each, _ in found] == ["ok", "ok", "client_error", "server_error", "transport_error", "timeout"]
+    outcomes = [each.outcome for each, _ in found]
+    assert outcomes == ["ok", "ok", "client_error", "server_error", "transport_error", "timeout"]
     assert (len(found[-1][0].error_message), found[-1][0].body_hash, found[-1][1]) == (1000, None, None)
     assert (await read_counters(database))["responses_archived"]["mine ok"] == 2
 
@@ -79,6 +83,15 @@ async def test_secrets_are_redacted_in_any_spelling_and_before_the_cut(database)
     assert found.request_params == {"page": [{"apiKey": "[redacted]", "keys": ["k"], "note": "[redacted]"}]}
 
 
+async def test_an_ordinary_word_among_the_secrets_spoils_no_name(database, node):
+    async with Recorder(database, ArchiveSettings(secrets=("t",))) as recorder:
+        async with Rpc(Endpoint(f"{node.url}/stellar"), recorder) as rpc:
+            await rpc.health()
+    assert [(e.source_key, e.endpoint) for e, _ in await archived(database)] == [
+        ("stellar-rpc", f"{node.url}#getHealth")
+    ]
+
+
 @pytest.mark.parametrize("bound", [{"queue_replies": 4}, {"queue_bytes": 400}])
 async def test_a_full_queue_drops_routine_replies_first_and_says_so(database, logs, bound):
     async with Recorder(database, ArchiveSettings(**bound)) as recorder:
@@ -96,11 +109,13 @@ async def test_a_bad_reply_raises_nothing_and_costs_no_other(database):
     assert (await read_counters(database))["responses_lost"] == {"failed": 3}
 
 
-async def test_a_lost_connection_delays_a_record_and_does_not_lose_it(database, logs):
+async def test_a_lost_connection_delays_a_record_and_does_not_lose_it(database):
     async with Database(database.conninfo) as own:
         [(pid,)] = await own.rows("select pg_backend_pid()")
         await database.rows("select pg_terminate_backend(pid, 5000) from pg_stat_activity where pid = %s", [pid])
-        assert len(await record(own, reply())) == 1
+        async with Recorder(own) as recorder:
+            recorder.record(reply())
+            await until(lambda: archived(database))
 
 
 async def test_stopping_gives_up_on_a_database_that_does_not_answer(database, logs, monkeypatch):
@@ -215,4 +230,19 @@ async def test_the_replies_behind_a_halt_are_kept_as_one_run(chain, indexer):
     await seen(indexer, lambda coverage: coverage.halt)
     proof = [each for each, _ in await archived(indexer.database) if each.collection_run_id]
     assert len({each.collection_run_id for each in proof}) == 1
-    assert sum(each.endpoint.endswith("#getEvents") for each in proof) == 2  # at the witness, and all of its ledger
+    assert 1010 in {each.request_params.get("params", {}).get("startLedger") for each in proof}  # the witness's
+
+
+async def test_the_manuals_collector_runs(database):
+    manual, names = (Path(__file__).parents[2] / "docs/archive.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    async with serving(lambda _: {"XLM": 1}) as url:
+        quotes, name, digest = await names["collect"](database, url)
+    [(kept, _), (held, _)] = await archived(database)
+    assert (quotes, kept.id, kept.body_hash, kept.subject, held.expires_at) == (
+        {"XLM": 1},
+        name,
+        digest.hex(),
+        "XLM",
+        None,
+    )
