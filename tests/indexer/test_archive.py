@@ -84,9 +84,9 @@ async def test_secrets_are_redacted_in_any_spelling_and_before_the_cut(database)
 
 
 async def test_an_ordinary_word_among_the_secrets_spoils_no_name(database, node):
-    async with Recorder(database, ArchiveSettings(secrets=("t",))) as recorder:
-        async with Rpc(Endpoint(f"{node.url}/stellar"), recorder) as rpc:
-            await rpc.health()
+    settings, endpoint = ArchiveSettings(secrets=("t",)), Endpoint(f"{node.url}/stellar")
+    async with Recorder(database, settings) as recorder, Rpc(endpoint, recorder) as rpc:
+        await rpc.health()
     assert [(e.source_key, e.endpoint) for e, _ in await archived(database)] == [
         ("stellar-rpc", f"{node.url}#getHealth")
     ]
