@@ -90,7 +90,7 @@ def _texts(text: TextIO) -> Iterator[tuple[int, str]]:
 def _rows(text: TextIO) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(sys.maxsize)
     reader = csv.reader(text)
-    rows = ((reader.line_num, row) for row in reader if any(row))
+    rows = ((reader.line_num, row) for row in reader if "".join(row).strip())
     if tuple(next(rows, (0, ()))[1]) != COLUMNS:
         raise _Difference(f"The first line is not an export's heading, with commas between its names. {_RESAVED}")
     return rows

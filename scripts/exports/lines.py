@@ -98,9 +98,14 @@ def from_cells(cells: Sequence[str]) -> Line:
     """Raises ValueError."""
     if len(cells) != len(COLUMNS):
         raise ValueError(f"it has {len(cells)} cells in place of {len(COLUMNS)}")
-    values = (f'"{cell[1:]}"' if cell.startswith("'") else cell for cell in cells)
-    members = ",".join(f'"{name}":{value}' for name, value in zip(COLUMNS, values, strict=True))
-    return from_json(f"{{{members}}}")
+    return msgspec.convert(dict(zip(COLUMNS, map(_value, COLUMNS, cells), strict=True)), Line)
+
+
+def _value(column: str, cell: str) -> Any:
+    try:
+        return msgspec.json.decode(f'"{cell[1:]}"' if cell.startswith("'") else cell)
+    except msgspec.DecodeError:
+        raise ValueError(f"its `{column}` is {cell[:40]!r}, which no export holds") from None
 
 
 from_json = msgspec.json.Decoder(Line).decode

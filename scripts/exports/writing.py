@@ -32,6 +32,7 @@ async def export(
     *,
     overwrite: bool = False,
 ) -> Manifest:
+    _refuse_to_replace(file, overwrite)
     async with snapshot(database) as now:
         coverage, feed, lines = await read_coverage(now), Feed(now), Lines()
         first, last = _range(coverage, wanted.contract, first, last)

@@ -59,6 +59,12 @@ async def test_chain_text_stays_text_in_a_spreadsheet(database, ids, tmp_path):
     assert not any(cell.startswith(tuple("=+-@\t\r")) for row in rows for cell in row.values())
 
 
+async def test_a_cell_cannot_hide_its_change_behind_the_true_value(database, ids, tmp_path):
+    await export(database, file := tmp_path / "a.csv", "csv", Filter())
+    file.write_text(file.read_text().replace('''"'+1"''', '''"'9"",""symbol"":""+1"''', 1))
+    assert check_export(file).detail.startswith("Line 3 is not an exported event: its `symbol` is")
+
+
 async def test_filters_and_ledgers_narrow_it(database, ids, chain, tmp_path):
     await export(database, file := tmp_path / "a", "jsonl", Filter(B, "ping"), chain.latest, chain.latest)
     assert [json.loads(line)["id"] for line in file.read_text().splitlines()] == ids[-2:]
