@@ -1,0 +1,6 @@
+import click
+
+
+@click.group()
+def risk() -> None:
+    """Observe and score lending markets."""
