@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger, pack
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of, last_whole_ledger, pack
 from ledgerfold.schema.database import Database
 
 ALL = "all"  # in place of a contract id: the whole network
+MARKETS = "markets"  # likewise: the observation log, where a sequence number stands in for the ledger
 
 
 class Span(NamedTuple):
@@ -41,14 +42,14 @@ class Watch(Struct, frozen=True):
     contract: str
     rank: int | None  # its place in the operator's list; None once dropped from it
     projections: tuple[str, ...]
-    settings: dict[str, str]
-    holds_horizon: bool
-    revision: int
-    restart_after: Position | None
-    latest_ledger: int | None
-    polled_at: datetime | None
-    error: str | None
-    stretches: tuple[Stretch, ...]  # in chain order
+    settings: dict[str, str] = {}
+    holds_horizon: bool = False
+    revision: int = 0
+    restart_after: Position | None = None
+    latest_ledger: int | None = None
+    polled_at: datetime | None = None
+    error: str | None = None
+    stretches: tuple[Stretch, ...] = ()  # in chain order
 
     @property
     def polled(self) -> bool:
@@ -79,9 +80,25 @@ class Coverage(Struct, frozen=True):
     rewrites: int
     halt: Halt | None
     watches: dict[str, Watch]  # by contract id, in the operator's order
+    observed: int = 0  # the sequence number of the newest observation
+
+    @property
+    def sources(self) -> dict[str, Watch]:
+        """All that a projection can fold."""
+        if not self.observed:
+            return self.watches
+        span = Span(end_of(0), end_of(self.observed))
+        markets = Watch(-1, MARKETS, rank=0, projections=("risk",), stretches=(Stretch("scanned", span),))
+        return self.watches | {MARKETS: markets}
+
+    def stretches(self, contract: str) -> list[Stretch]:
+        names = {MARKETS} if contract == MARKETS else {contract, ALL}
+        return [each for name in names & self.sources.keys() for each in self.sources[name].stretches]
 
     def of(self, contract: str) -> Span | None:
         """The unbroken span that tailing continues. A scan of the whole network counts for every contract."""
+        if contract == MARKETS:
+            return next((each.span for each in self.stretches(MARKETS)), None)
         own, shared = (self.watches[each].passable if each in self.watches else [] for each in (contract, ALL))
         if not (own or shared):
             return None
@@ -90,8 +107,7 @@ class Coverage(Struct, frozen=True):
 
     def skipped(self, contract: str, within: Span) -> int:
         """How many positions of a covered span lie in accepted gaps that nothing has filled since."""
-        stretches = [each for name in {contract, ALL} & self.watches.keys() for each in self.watches[name].stretches]
-        known = _joined([each.span for each in stretches if each.kind not in ("gap", "accepted_gap")])
+        known = _joined([each.span for each in self.stretches(contract) if each.kind not in ("gap", "accepted_gap")])
         return within.size - sum(Span(max(s.after, within.after), min(s.through, within.through)).size for s in known)
 
     def horizon(self, contract: str | None = None) -> Position:
@@ -122,6 +138,7 @@ async def read_coverage(database: Database) -> Coverage:
             'passphrase', passphrase,
             'epoch', (select coalesce(max(epoch), 0) from ledgerfold.epochs),
             'rewrites', rewrites,
+            'observed', (select coalesce(max(sequence), 0) from ledgerfold.observations),
             'halt', (select to_json(h) from ledgerfold.halts h where cleared_at is null order by id limit 1),
             'watches', (
                 select coalesce(json_object_agg(w.contract, w order by w.rank, w.id), '{}') from (

@@ -8,16 +8,18 @@ from psycopg.errors import UniqueViolation
 
 from ledgerfold.indexer import stored, watchlist
 from ledgerfold.indexer.contracts import Contracts
-from ledgerfold.indexer.coverage import ALL, Span, Watch
+from ledgerfold.indexer.coverage import ALL, MARKETS, Span, Watch
 from ledgerfold.indexer.feed import Feed, Filter
+from ledgerfold.indexer.markets.observations import documents
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pages import Page
-from ledgerfold.indexer.stellar.position import END, Position, pack, unpack
+from ledgerfold.indexer.stellar.position import END, Position, end_of, ledger_of, pack, position_at, unpack
 from ledgerfold.indexer.watchlist import Stream
 from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.signals import notify
 
 READ_SIZE = 10_000
+_OBSERVATIONS_A_READ = 2_000
 _RECENT_EVENTS = 40_000
 # The node may not share an imported event's id, so one proves nothing about the chain.
 _FROM_A_NODE = f"type <> {stored.TYPES['imported']}"
@@ -82,6 +84,8 @@ class Log:
 
     async def read(self, watch: Watch, span: Span, epoch: int) -> tuple[list[RawEvent], Position]:
         """The first of a contract's events in a covered span, and the position that they are complete up to."""
+        if watch.contract == MARKETS:
+            return await self._observed(span)
         everything = watch.contract == ALL
         for page in self._recent:
             start = page.cursors.get(watch.contract, page.cursors.get(ALL, END))
@@ -91,6 +95,12 @@ class Log:
         wanted = Filter(contract=None if everything else watch.contract)
         events, window = await self._feed.search(wanted, span, READ_SIZE)
         return events, window.through
+
+    async def _observed(self, span: Span) -> tuple[list[RawEvent], Position]:
+        """To a fold, an observation is an event with no topics, whose data is its JSON."""
+        found = await documents(self.database, ledger_of(span.after), ledger_of(span.through), _OBSERVATIONS_A_READ)
+        events = [RawEvent(position_at(n), n, run_at, "0" * 64, document, (), MARKETS) for n, run_at, document in found]
+        return events, end_of(events[-1].ledger) if events else span.through
 
     async def newest(self, through: Position = END, contract: str | None = None) -> RawEvent | None:
         """Of one contract or of any, up to a position."""

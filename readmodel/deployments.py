@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
+from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch, read_coverage
 from ledgerfold.schema.database import Database
 
 
 class Basis(Struct, frozen=True):
     """All that a fold depends on, apart from its code and its events."""
 
-    epoch: int = 0
+    epoch: int | None = 0  # None for observations, which no reorg takes back
     settings: dict[str, str] = {}
     apart: tuple[str, ...] = ()  # under `all`: the contracts that are deployments of their own
 
@@ -26,16 +26,16 @@ class Checkpoint(Struct, frozen=True):
 
 def deployments(coverage: Coverage, projection: str) -> list[Watch]:
     """Under `all`, each contract that is not named itself has rows of its own, and they share one checkpoint."""
-    return [watch for watch in coverage.watches.values() if projection in watch.projections]
+    return [watch for watch in coverage.sources.values() if projection in watch.projections]
 
 
 async def is_bound(database: Database, projection: str) -> bool:
-    return bool(
-        await database.rows("select 1 from ledgerfold.watches where %s = any(projections) limit 1", [projection])
-    )
+    return bool(deployments(await read_coverage(database), projection))
 
 
 def basis_of(coverage: Coverage, watch: Watch, projection: str) -> Basis:
+    if watch.contract == MARKETS:
+        return Basis(epoch=None)
     others = deployments(coverage, projection) if watch.contract == ALL else []
     return Basis(coverage.epoch, watch.settings, tuple(sorted(each.contract for each in others if each is not watch)))
 
@@ -46,7 +46,7 @@ def is_outdated(checkpoints: Mapping[str, Checkpoint], coverage: Coverage, proje
     # While the whole network is still being caught up with, a gap that it fills shrinks with every page.
     settled = not everything or everything.holds_horizon or not everything.polled or everything.gap
     for contract, checkpoint in checkpoints.items():
-        watch, covered = coverage.watches[contract], coverage.of(contract)
+        watch, covered = coverage.sources[contract], coverage.of(contract)
         if projection not in watch.projections or checkpoint.basis != basis_of(coverage, watch, projection):
             return True
         if not covered or covered.after != checkpoint.span.after:

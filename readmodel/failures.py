@@ -25,7 +25,7 @@ async def record(connection: Connection, build: int, event_ids: list[str] | None
 async def reconcile(connection: Connection, projection: str, build: int) -> None:
     """At a swap: closes what the new build could fold or a reorg took away, and opens what it could not."""
     closed = await connection.execute(
-        """update ledgerfold.failures f set resolved_at = now(), resolution = case when exists (
+        """update ledgerfold.failures f set resolved_at = now(), resolution = case when contract = 'markets' or exists (
                 select from ledgerfold.log e where encode(e.tx_hash, 'hex') = f.tx_hash and position
                     = int8send(left(event_id, 19)::bigint) || substr(int8send(right(event_id, 10)::bigint), 5)
             ) then 'replayed' else 'orphaned' end

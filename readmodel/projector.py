@@ -84,7 +84,7 @@ class Projector:
         for contract, goal in goals.items():
             self._checkpoints[contract] = Checkpoint(Span(goal.span.after, goal.span.after), 0, basis=goal.basis)
             while (at := self._checkpoints[contract]).span.through < goal.span.through and contract not in self._halts:
-                await self._fold_next(coverage.watches[contract], at, goal.span, coverage)
+                await self._fold_next(coverage.sources[contract], at, goal.span, coverage)
         await self._flush(commit=True)
         await self._store.written()
         return {contract: checkpoint.quarantined for contract, checkpoint in self._checkpoints.items()}
@@ -153,10 +153,10 @@ class Projector:
 
     def _more_is_coming(self, coverage: Coverage) -> bool:
         """Whether all that moved is still being caught up with, so that nobody is waiting on this very commit."""
+        sources = coverage.sources
         return all(
-            watch.error is None and (watch.latest_ledger or 0) > self._checkpoints[contract].span.last_ledger
-            for contract in self._moved
-            for watch in [coverage.watches[contract]]
+            watch.error is None and (watch.latest_ledger or 0) > self._checkpoints[watch.contract].span.last_ledger
+            for watch in map(sources.__getitem__, self._moved)
         )
 
     async def _flush(self, failures: Sequence[Failure] = (), *, commit: bool) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from psycopg.sql import SQL
 
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch
+from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.readmodel.builds import Build
@@ -59,7 +59,7 @@ class DeploymentStatus(Struct, frozen=True, rename="camel"):
     checkpoint: Position | None
     from_ledger: int | None
     to_ledger: int | None  # the last that is folded whole
-    lag: int | None  # ledgers that are scanned and not yet folded
+    lag: int | None  # ledgers that are scanned and not yet folded, or observations
     quarantined: int  # less those that an operator has closed
     failed_checks: list[CheckStatus] = []
 
@@ -122,7 +122,7 @@ async def read_status(database: Database) -> Status:
         _contract(coverage, watch, coverage.watches[ALL] if watch.polled and contract not in asked_for else watch)
         for contract, watch in coverage.watches.items()
     ]
-    names = {name for watch in coverage.watches.values() for name in watch.projections}
+    names = {name for watch in coverage.sources.values() for name in watch.projections}
     jobs = await held_jobs(database)
     projections = [
         _projection(state, name, jobs, await _findings(database, state.build(name)))
@@ -141,9 +141,7 @@ async def read_status(database: Database) -> Status:
 
 def gaps_of(coverage: Coverage, contract: str) -> list[Gap]:
     """What is missing since a contract's start, whether it is polled by itself or with the whole network."""
-    stretches = [
-        each for name in {contract, ALL} & coverage.watches.keys() for each in coverage.watches[name].stretches
-    ]
+    stretches = coverage.stretches(contract)
     scanned = [each.span for each in stretches if each.kind == "scanned"]
     start = covered.after if (covered := coverage.of(contract)) else ORIGIN
     return [
@@ -213,7 +211,7 @@ def _projection(state: State, name: str, jobs: list[str], findings: _Findings) -
 
 def _standstill(coverage: Coverage, live: Build, jobs: list[str]) -> str | None:
     """Why a live build is not being folded into, where that is no fault of its own."""
-    if any(checkpoint.basis.epoch != coverage.epoch for checkpoint in live.checkpoints.values()):
+    if any(checkpoint.basis.epoch not in (None, coverage.epoch) for checkpoint in live.checkpoints.values()):
         return "Its tables still hold the history from before a reorg, until their rebuild is done."
     versions = [int(job.rpartition(":")[2]) for job in jobs if job.startswith(f"projection:{live.projection}:")]
     if versions and max(versions) < live.version:
@@ -223,7 +221,7 @@ def _standstill(coverage: Coverage, live: Build, jobs: list[str]) -> str | None:
 
 def _deployment(coverage: Coverage, watch: Watch, live: Build | None, findings: _Findings) -> DeploymentStatus:
     covered, checkpoint = coverage.of(watch.contract), live.checkpoints.get(watch.contract) if live else None
-    first, last = ledgers_of(checkpoint.span if checkpoint else None)
+    first, last = ledgers_of(checkpoint.span if checkpoint and watch.contract != MARKETS else None)
     return DeploymentStatus(
         contract_id=watch.contract,
         dropped=not watch.polled,
@@ -249,7 +247,8 @@ def _length(span: Span) -> int:
 
 
 def _folded_ledger(coverage: Coverage, projections: list[ProjectionStatus]) -> int | None:
-    ledgers = [each.to_ledger for projection in projections for each in projection.deployments if not each.dropped]
+    folded = (each for projection in projections for each in projection.deployments)
+    ledgers = [each.to_ledger for each in folded if not each.dropped and each.contract_id != MARKETS]
     if not ledgers:
         return None if (horizon := coverage.horizon()) == ORIGIN else last_whole_ledger(horizon)
     return _least(ledgers)

@@ -99,7 +99,8 @@ class Store:
                    returning id, nextval('ledgerfold.revisions') as revision
                ), moves as (
                    select * from jsonb_to_recordset(%s::jsonb) m (deployment int, seen bigint, checkpoint jsonb)
-                   where (checkpoint->'basis'->'epoch')::int = (select coalesce(max(epoch), 0) from ledgerfold.epochs)
+                   where (checkpoint->'basis'->>'epoch')::int = (select coalesce(max(epoch), 0) from ledgerfold.epochs)
+                       is not false
                )
                insert into ledgerfold.checkpoints
                select id, deployment, checkpoint->'span'->>0, checkpoint->'span'->>1,

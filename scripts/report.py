@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from ledgerfold.indexer.coverage import MARKETS
 from ledgerfold.readmodel.status import ContractStatus, DeploymentStatus, Gap, ProjectionStatus, Status
 
 _UNLIMITED = 1000
@@ -42,10 +43,17 @@ def _rows(status: Status) -> Iterator[Sequence[str]]:
     """Each contract's log, and under it each projection that folds it."""
     for contract in status.contracts:
         yield contract.contract_id, *_extent(contract), _log_state(contract)
-        for projection in status.projections:
-            for folded in projection.deployments:
-                if folded.contract_id == contract.contract_id:
-                    yield f"  {projection.name}", *_extent(folded), _fold_state(projection, folded)
+        yield from _folds(status, contract.contract_id)
+    if observed := list(_folds(status, MARKETS)):
+        yield MARKETS, "-", "-", "observations"
+        yield from observed
+
+
+def _folds(status: Status, contract: str) -> Iterator[Sequence[str]]:
+    for projection in status.projections:
+        for folded in projection.deployments:
+            if folded.contract_id == contract:
+                yield f"  {projection.name}", *_extent(folded), _fold_state(projection, folded)
 
 
 def _extent(of: ContractStatus | DeploymentStatus) -> tuple[str, str]:
@@ -83,7 +91,7 @@ def _fold_state(projection: ProjectionStatus, folded: DeploymentStatus) -> str:
 
 
 def _problems(status: Status) -> Iterator[tuple[str, str]]:
-    if not status.polled:
+    if not status.polled and not any(_folds(status, MARKETS)):
         yield "Nothing is watched.", "Name a contract: ledgerfold run --watch C…=token"
     elif not status.worker_alive:
         yield "No worker is running, so nothing is being indexed.", "Start one: ledgerfold run"

@@ -13,7 +13,7 @@ from ledgerfold.api.bodies import Kept
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import CONTRACT, DEFAULT_LIMIT, LIMIT, ORDER, Query, query_of
-from ledgerfold.indexer.coverage import ALL, Coverage
+from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage
 from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.queries import Found, Selection, select
 from ledgerfold.readmodel.state import State
@@ -51,7 +51,7 @@ async def models(request: HttpRequest) -> Response[bytes]:
     items = cells.to_items(table, rows)
     covered = Covered(
         contract,
-        *ledgers_of(checkpoint.span if checkpoint else None),
+        *ledgers_of(checkpoint.span if checkpoint and contract != MARKETS else None),
         checkpoint.quarantined if checkpoint else 0,
         gaps_of(state.coverage, contract),
     )

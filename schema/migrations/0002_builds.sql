@@ -13,9 +13,12 @@ create table ledgerfold.builds (
 );
 create unique index one_live_build on ledgerfold.builds (projection) where state = 'live';
 
+-- The observation log is folded as one deployment.
+insert into ledgerfold.contracts overriding system value values (-1, 'markets');
+
 create table ledgerfold.checkpoints (
     build integer not null references ledgerfold.builds on delete cascade,
-    deployment integer not null references ledgerfold.watches,
+    deployment integer not null references ledgerfold.contracts,
     after text collate "C" not null,
     through text collate "C" not null,
     quarantined bigint not null,
