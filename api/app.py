@@ -46,7 +46,7 @@ def create_app(backend: Backend) -> App:
         logging_config=None,
         debug=False,
     )
-    return Policy(RateLimits(Intake(Delivery(routes, backend.bodies), settings), settings), settings)
+    return Policy(RateLimits(Intake(Delivery(routes, backend.bodies), settings), settings), settings, ())
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

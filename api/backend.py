@@ -129,7 +129,7 @@ async def state_of(request: HttpRequest) -> State:
     return states.latest if reading else await states.fresh()
 
 
-def json_response(body: object, status: int = 200, *, cache: Cache = Cache.NO_STORE) -> Response[bytes]:
+def json_response(body: object, status: int = 200, *, cache: str = Cache.NO_STORE) -> Response[bytes]:
     return Response(
-        msgspec.json.encode(body), status_code=status, media_type=JSON, headers={"cache-control": cache.value}
+        msgspec.json.encode(body), status_code=status, media_type=JSON, headers={"cache-control": str(cache)}
     )

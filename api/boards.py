@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from ledgerfold.indexer.coverage import MARKETS
 from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.dao.changes import CHANNELS, last_changes, last_replay
 from ledgerfold.readmodel.dao.tables import Change
@@ -17,6 +18,8 @@ from ledgerfold.readmodel.deployments import Checkpoint, deployments
 from ledgerfold.readmodel.sharing import SharedReading
 from ledgerfold.readmodel.state import States
 from ledgerfold.schema.database import Database
+
+RISK = "risk"  # a channel that is sent only to those who name it
 
 
 class Frame(NamedTuple):
@@ -70,6 +73,7 @@ class Boards:
         self._database, self._states, self._wake = database, states, wake
         self._boards: dict[str, Board] = {}
         self._default: str | None = None
+        self.markets = Board()  # the risk registry's, which belongs to no DAO
         self.posted = 0  # the number of the latest notice
         self.lost_listeners = 0
         self.refresh = SharedReading(self._refresh)
@@ -93,6 +97,14 @@ class Boards:
                 await self._update(board, contract, build, checkpoint)
             if state.coverage.epoch:  # after a reorg, a ledger's number may stand for another history
                 board.own_ids_from = None
+        if (scores := state.build("risk")) and (checkpoint := scores.checkpoints.get(MARKETS)):
+            self._update_markets(scores.id, checkpoint)
+
+    def _update_markets(self, build: int, checkpoint: Checkpoint) -> None:
+        board = self.markets
+        if (build, checkpoint) != (board.build, board.checkpoint):
+            self._post(board, RISK, "observation" if board.build in (None, build) else "reindex")
+            board.build, board.checkpoint = build, checkpoint
 
     async def _update(self, board: Board, contract: str, build: Build, checkpoint: Checkpoint) -> None:
         changes, is_new = await last_changes(self._database, build, contract), build.id != board.build

@@ -13,6 +13,11 @@ class Cache(StrEnum):
     NO_STORE = "no-store"
 
 
+def shared_for(seconds: int) -> str:
+    """A shared cache may keep it for so long. A browser asks every time."""
+    return f"public, max-age=0, s-maxage={seconds}"
+
+
 _NO_STORE, _PRIVATE = Cache.NO_STORE.encode(), Cache.PRIVATE.encode()
 
 

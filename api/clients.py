@@ -4,6 +4,8 @@ from functools import lru_cache
 from ipaddress import IPv6Address, IPv6Network, ip_address
 from typing import Any, NamedTuple
 
+from ledgerfold.api.asgi import header
+
 
 class Client(NamedTuple):
     ip: str
@@ -15,6 +17,7 @@ def client_of(scope: dict[str, Any], trusted_proxies: int) -> Client:
     peer = scope["client"][0]
     if trusted_proxies:
         forwarded = b",".join(value for name, value in scope["headers"] if name == b"x-forwarded-for")
+        forwarded = forwarded or header(scope["headers"], b"x-real-ip") or b""
         if client := _parse(forwarded.split(b",")[-trusted_proxies:][0].strip()[:64].decode("latin-1")):
             return client
     return _parse(peer) or Client(peer, peer)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+import msgspec
 import psycopg
 import structlog
 from litestar.exceptions import HTTPException
 from msgspec import Struct
 
+from ledgerfold.api.dialects import Dialect
 from ledgerfold.schema.database import is_passing, reason_of
 
 logger = structlog.get_logger()
@@ -23,8 +25,11 @@ _CODES = {
 }
 
 
-class Error(Struct, rename="camel"):
+class BareError(Struct, rename="camel"):
     error: str
+
+
+class Error(BareError):
     code: str
     correlation_id: str
 
@@ -46,7 +51,18 @@ class ApiError(Exception):
         self.code = code or _CODES.get(status, "CLIENT_ERROR" if status < 500 else "INTERNAL_ERROR")
 
 
-def for_client(error: Exception, correlation_id: str) -> ApiError:
+def answer_to(error: Exception, correlation_id: str, dialect: Dialect) -> tuple[ApiError, bytes]:
+    """The refusal, and its body."""
+    refusal = _for_client(error, correlation_id)
+    if dialect.failure and refusal is not error and refusal.status >= 500:
+        refusal = ApiError(500, dialect.failure)
+    envelope = BareError(str(refusal)) if dialect.failure else Error(str(refusal), refusal.code, correlation_id)
+    # Its traceback would form a cycle with the caller's frame, and Granian keeps a connection with an unread body
+    # open for as long as the request is referred to.
+    return refusal.with_traceback(None), msgspec.json.encode(msgspec.to_builtins(envelope) | dict(refusal.details))
+
+
+def _for_client(error: Exception, correlation_id: str) -> ApiError:
     """Any other exception's own text goes to the log only."""
     match error:
         case ApiError():

@@ -18,6 +18,8 @@ _SIGNATURE = {
     "description": "`StellarSignature <address>:<signature>:<nonce>`, with a nonce from /api/auth/challenge.",
 }
 _KEY = {"type": "http", "scheme": "bearer", "description": "A token from the server's `API_KEYS`."}
+_SECRET = {"type": "http", "scheme": "bearer", "description": "The server's `RISK_CRON_SECRET`."}
+_SCHEMES = {"signature": _SIGNATURE, "key": _KEY, "secret": _SECRET}
 
 
 class Operation(NamedTuple):
@@ -32,10 +34,12 @@ class Operation(NamedTuple):
     signed: bool = False
     scope: Scope | None = None  # that its key must have
     others: Mapping[int, Any] = MappingProxyType({})  # the type of the body, for each status that has no `Error`
+    error: Any = Error  # and for all the rest
+    bearer: bool = False  # whether it takes a token of its own
 
 
 def document(operations: Sequence[Operation]) -> Schema:
-    used = (kind for each in operations for kind in (each.response, each.body, *each.others.values()))
+    used = (kind for each in operations for kind in (each.response, each.body, each.error, *each.others.values()))
     types = list(dict.fromkeys([Error, *used]))
     schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(types, schemas, strict=True))
@@ -46,7 +50,7 @@ def document(operations: Sequence[Operation]) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": "Ledgerfold", "version": "1"},
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"signature": _SIGNATURE, "key": _KEY}},
+        "components": {"schemas": components, "securitySchemes": _SCHEMES},
     }
 
 
@@ -61,13 +65,15 @@ def _operation(operation: Operation, schema_of: Mapping[Any, Schema]) -> Schema:
         "responses": {
             "200": content("The answer", operation.response, operation.media_type),
             **{str(status): content("Another outcome", body) for status, body in operation.others.items()},
-            "default": content("The request was refused, or failed", Error),
+            "default": content("The request was refused, or failed", operation.error),
         },
     }
     if operation.body is not None:
         described["requestBody"] = content("What to do", operation.body)
     if operation.signed:
         described["security"] = [{"signature": []}]
+    if operation.bearer:
+        described["security"] = [{"secret": []}]
     if operation.scope:
         described["security"] = [{"key": [operation.scope]}]
     return described

@@ -3,15 +3,15 @@
 import logging
 import os
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 
-import msgspec
 import structlog
 from litestar.exceptions import NotFoundException
 
 from ledgerfold.api.asgi import App, Headers, Message, Receive, Send, header, respond
 from ledgerfold.api.clients import client_of
-from ledgerfold.api.errors import Error, for_client
+from ledgerfold.api.dialects import Dialect, chooser
+from ledgerfold.api.errors import ApiError, answer_to
 from ledgerfold.api.settings import ApiSettings
 
 JSON = "application/json; charset=utf-8"
@@ -39,7 +39,8 @@ _EXPOSED = (
 class Policy:
     """The outermost layer. A layer or a route inside it refuses a request by raising ApiError."""
 
-    def __init__(self, app: App, settings: ApiSettings) -> None:
+    def __init__(self, app: App, settings: ApiSettings, dialects: Sequence[Dialect]) -> None:
+        self._dialect_of = chooser(dialects)
         self._app, self._trusted_proxies = app, settings.trusted_proxies
         self._origins = {origin.encode() for origin in settings.cors_origins}
         self._ids, self._logger = _random_uuids(), structlog.get_logger().bind()
@@ -51,7 +52,10 @@ class Policy:
         began, correlation_id, method, path = time.perf_counter(), next(self._ids), scope["method"], scope["path"]
         scope["fields"] = fields = dict(reversed(scope["headers"]))  # the first header of each name
         added = [*_ALWAYS, (b"x-correlation-id", correlation_id.encode())]
-        if (origin := fields.get(b"origin")) and (origin in self._origins or b"*" in self._origins):
+        scope["dialect"] = dialect = self._dialect_of(path)
+        if dialect.cors is not None:
+            added += dialect.cors
+        elif (origin := fields.get(b"origin")) and (origin in self._origins or b"*" in self._origins):
             added += [(b"access-control-allow-origin", origin), _EXPOSED]
         scope["client_ip"], scope["client_network"] = client_of(scope, self._trusted_proxies)
         scope["server_send"] = send  # for the frames of a stream, which no layer changes
@@ -68,21 +72,20 @@ class Policy:
             return send(message)
 
         try:
+            if dialect.methods and method not in dialect.methods:
+                raise ApiError(405, "Method not allowed", headers={"allow": ", ".join(dialect.methods)})
             if method == "OPTIONS":
-                await _answer_preflight(scope, send_with_headers)
+                await respond(send_with_headers, 204, list(dialect.preflight or _preflight(scope)))
             elif method == "HEAD":  # the server leaves out the body
                 await self._app(scope | {"method": "GET"}, _already_gone, send_with_headers)
             else:
                 await self._app(scope, receive, send_with_headers)
         except Exception as error:
-            # Its traceback would form a cycle with this frame, and Granian keeps a connection with an unread body
-            # open for as long as the request is referred to.
-            refusal = for_client(error, correlation_id).with_traceback(None)
+            refusal, body = answer_to(error, correlation_id, dialect)
             if status is None:
-                body = msgspec.to_builtins(Error(str(refusal), refusal.code, correlation_id)) | dict(refusal.details)
                 headers = {"content-type": JSON, **refusal.headers}
                 encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-                await respond(send_with_headers, refusal.status, encoded, msgspec.json.encode(body))
+                await respond(send_with_headers, refusal.status, encoded, body)
         if self._logs_requests:
             ms = round((time.perf_counter() - began) * 1000, 1)
             self._logger.info(
@@ -99,13 +102,13 @@ def _random_uuids() -> Iterator[str]:
             yield f"{d[:8]}-{d[8:12]}-4{d[12:15]}-a{d[15:18]}-{d[18:]}"
 
 
-async def _answer_preflight(scope: Message, send: Send) -> None:
+def _preflight(scope: Message) -> Headers:
     if not header(scope["headers"], b"access-control-request-method"):
         raise NotFoundException
     headers = [(b"access-control-allow-methods", b"GET,HEAD,PUT,PATCH,POST,DELETE")]
     if requested := header(scope["headers"], b"access-control-request-headers"):
         headers += [(b"access-control-allow-headers", requested), (b"vary", b"Access-Control-Request-Headers")]
-    await respond(send, 204, headers)
+    return headers
 
 
 async def _already_gone() -> Message:

@@ -1,4 +1,4 @@
-"""Rate limits: for each client and process, in a fixed window that opens at the client's first request."""
+"""Rate limits, for each client and process: a fixed window that opens at its first request, or a token bucket."""
 
 import math
 import time
@@ -8,6 +8,7 @@ from litestar.utils import normalize_path
 from msgspec import Struct
 
 from ledgerfold.api.asgi import App, Message, Receive, Send
+from ledgerfold.api.dialects import Limit
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.keys import bearer_token, find_key
 from ledgerfold.api.settings import ApiSettings
@@ -41,6 +42,51 @@ class Allowance:
         window.used += 1
         return self.limit - window.used, math.ceil(window.closes_at - now - _ROUNDING) or 1
 
+    def admit(self, scope: Message) -> None:
+        left, seconds = self.spend(scope["client_network"])
+        scope["response_headers"] += [
+            self.limit_header,
+            (b"x-ratelimit-remaining", b"%d" % max(0, left)),
+            (b"x-ratelimit-reset", b"%d" % seconds),
+        ]
+        if left < 0:
+            raise _refusal(seconds, {}, {"statusCode": 429, "message": _advice(seconds)})
+
+
+class Buckets:
+    """A token bucket for each client. A refused request costs a token too, but the debt never passes one."""
+
+    def __init__(self, per_minute: int, burst: int) -> None:
+        self._per_minute, self._burst = per_minute, burst
+        self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()  # tokens and when, least recent first
+
+    def spend(self, client: str) -> int:
+        """Returns the seconds to wait, which is 0 for a request that is allowed."""
+        now, rate = time.monotonic(), self._per_minute / 60
+        tokens, since = self._buckets.pop(client, (self._burst, now))
+        if len(self._buckets) >= MOST_CLIENTS:
+            self._buckets.popitem(last=False)
+        tokens = max(min(self._burst, tokens + (now - since) * rate) - 1, -1)
+        self._buckets[client] = tokens, now
+        return 0 if tokens >= 0 else max(1, math.ceil((1 - tokens) / rate))
+
+    def admit(self, scope: Message) -> None:
+        if seconds := self.spend(scope["client_network"]):
+            headers = {
+                "x-ratelimit-limit": str(self._per_minute),
+                "x-ratelimit-remaining": "0",
+                "x-ratelimit-reset": str(math.ceil(time.time()) + seconds),
+            }
+            raise _refusal(seconds, headers, {"retryAfter": seconds})
+
+
+def _advice(seconds: int) -> str:
+    return f"Too many requests. Try again in {seconds} s."
+
+
+def _refusal(seconds: int, headers: dict[str, str], details: dict[str, object]) -> ApiError:
+    return ApiError(429, _advice(seconds), headers={"retry-after": str(seconds), **headers}, details=details)
+
 
 class RateLimits:
     def __init__(self, app: App, settings: ApiSettings) -> None:
@@ -50,22 +96,19 @@ class RateLimits:
             path: Allowance(settings.rate_limit_events, settings.rate_limit_window)
             for path in ("/api/events", "/api/auth/challenge")
         }
+        registry = settings.registry
+        self._buckets = Buckets(registry.rate_per_minute, registry.rate_burst) if registry.rate_limited else None
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        path = normalize_path(scope["path"]).removeprefix("/frontend")  # as the router will read it
-        if path not in _PROBES and not path.startswith(_ASSETS) and not self._has_key(scope):
-            allowance = self._apart.get(path, self._shared)
-            left, seconds = allowance.spend(scope["client_network"])
-            scope["response_headers"] += [
-                allowance.limit_header,
-                (b"x-ratelimit-remaining", b"%d" % max(0, left)),
-                (b"x-ratelimit-reset", b"%d" % seconds),
-            ]
-            if left < 0:
-                message = f"Too many requests. Try again in {seconds} s."
-                details = {"statusCode": 429, "message": message}
-                raise ApiError(429, message, headers={"retry-after": str(seconds)}, details=details)
+        if (allowance := self._allowance_for(scope)) and not self._has_key(scope):
+            allowance.admit(scope)
         await self._app(scope, receive, send)
+
+    def _allowance_for(self, scope: Message) -> Allowance | Buckets | None:
+        if (limit := scope["dialect"].limit) is not Limit.WINDOW:
+            return self._buckets if limit is Limit.BUCKET else None
+        path = normalize_path(scope["path"]).removeprefix("/frontend")  # as the router will read it
+        return None if path in _PROBES or path.startswith(_ASSETS) else self._apart.get(path, self._shared)
 
     def _has_key(self, scope: Message) -> bool:
         """Any key exempts its holder on every route, so that an audit can page the whole log."""

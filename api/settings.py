@@ -7,6 +7,17 @@ from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 
 
+class RegistrySettings(Struct, frozen=True):
+    methodology: int = 2  # for a request that names none
+    cron_key: Key | None = None
+    cycle_timeout: float = 120.0  # how long the trigger waits for a worker
+    stale_minutes: int = 30
+    down_multiplier: float = 2
+    rate_limited: bool = True
+    rate_per_minute: int = 60
+    rate_burst: int = 60
+
+
 class ApiSettings(Struct, frozen=True):
     host: str = "127.0.0.1"
     port: int = 4000
@@ -31,6 +42,7 @@ class ApiSettings(Struct, frozen=True):
     cache_bytes: int = 64 * 2**20
     keys: tuple[Key, ...] = ()
     archive: ArchiveSettings = DEFAULTS
+    registry: RegistrySettings = RegistrySettings()
     nonce_ttl: float = 300.0
     operators: tuple[str, ...] = ()  # accounts that may use the operator routes, beside a contract's admins
     private_notifications: bool = False  # whether notifications and summaries need their owner's signature

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ledgerfold.api.asgi import header
 from ledgerfold.api.audiences import Step
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of
-from ledgerfold.api.boards import Board, Frame, frame
+from ledgerfold.api.boards import RISK, Board, Frame, frame
 from ledgerfold.api.dao.scope import CONTRACT
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of
@@ -20,12 +20,12 @@ from ledgerfold.readmodel.dao.changes import CHANNELS
 
 def _channels(text: str) -> frozenset[str]:
     names = frozenset(name.strip() for name in text.split(",")) - {""}
-    if not names <= set(CHANNELS):
+    if not names <= {*CHANNELS, RISK}:
         raise ValueError
     return names
 
 
-_CHANNELS = Parameter("channels", f"a comma list of {', '.join(CHANNELS)}", _channels, {"type": "string"})
+_CHANNELS = Parameter("channels", f"a comma list of {', '.join([*CHANNELS, RISK])}", _channels, {"type": "string"})
 _LAST_EVENT_ID = Parameter("Last-Event-ID", "the id of a frame", str, {"type": "string"}, place="header")
 
 
@@ -37,7 +37,9 @@ async def stream(request: HttpRequest) -> ASGIApp:
     await backend.boards.refresh()
     boards, board = backend.boards, backend.boards.of(contract)
     opening = [frame("notification", payload={"message": "Connected to stream"})]
-    if last_seen is not None and board.ledger is not None:
+    if last_seen is not None and RISK in channels:  # an id is a DAO's ledger, which says nothing of the markets
+        opening.insert(0, _resync(board))
+    elif last_seen is not None and board.ledger is not None:
         is_ledger = re.fullmatch(b"[0-9]{1,10}", last_seen)
         opening.insert(0, _resync(board, missed=not (is_ledger and board.certainly_unchanged_since(int(last_seen)))))
     heard = (board.ledger or 0, board.epoch, boards.posted, boards.lost_listeners, backend.streams.beats)
@@ -66,7 +68,8 @@ class _Place(Struct, frozen=True):
             if self.lost_listeners != boards.lost_listeners:
                 return replace(self, lost_listeners=boards.lost_listeners).reached_by([_resync(board)])
             if self.seen != boards.posted:
-                notices, ledger, frames = board.since(self.seen, self.channels), self.ledger, b""
+                notices = board.since(self.seen, self.channels) + boards.markets.since(self.seen, self.channels)
+                ledger, frames = self.ledger, b""
                 for notice in notices:
                     ledger = max(ledger, notice.ledger)
                     frames += notice.frame.with_id(ledger)
@@ -87,7 +90,7 @@ HANDLERS = [stream]
 OPERATIONS = [
     Operation(
         "/api/stream",
-        "A signal each time that a DAO's data has changed",
+        "A signal each time that a DAO's data, or the risk registry's, has changed",
         str,
         (CONTRACT, _CHANNELS, _LAST_EVENT_ID),
         tag="dao",
