@@ -1,0 +1,1 @@
+"""Safety scores for lending markets, folded from observations."""
