@@ -34,7 +34,8 @@ create table ledgerfold.observer (
     singleton boolean primary key default true check (singleton),
     cycle bigint not null default 0,
     began_at timestamptz,
-    ended_at timestamptz
+    ended_at timestamptz,
+    stored bigint not null default 0  -- the last cycle all of whose runs reached the log
 );
 insert into ledgerfold.observer default values;
 
@@ -49,7 +50,7 @@ create table ledgerfold.cycle_requests (
 -- Alerts wait here until the webhook has taken them. They are no fold's work, so no rebuild repeats one.
 create table ledgerfold.alerts (
     id bigint generated always as identity primary key,
-    cycle bigint not null,
+    cycle bigint,  -- null for one about the registry itself
     rank integer not null,  -- its market's place in the operator's list
     alert text not null  -- JSON
 );
