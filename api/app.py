@@ -5,7 +5,7 @@ from typing import NoReturn
 from litestar import Litestar, Router
 from litestar.datastructures import State
 
-from ledgerfold.api import openapi
+from ledgerfold.api import openapi, risk
 from ledgerfold.api.asgi import App
 from ledgerfold.api.backend import Backend, HttpRequest
 from ledgerfold.api.dao import reads, stream, users
@@ -26,6 +26,7 @@ def create_app(backend: Backend) -> App:
         *reads.OPERATIONS,
         *users.OPERATIONS,
         *stream.OPERATIONS,
+        *risk.OPERATIONS,
         *probes.OPERATIONS,
     ]
     mounted_twice = [*reads.HANDLERS, *users.HANDLERS, *stream.HANDLERS, *probes.HANDLERS]
@@ -36,6 +37,7 @@ def create_app(backend: Backend) -> App:
             *digest.HANDLERS,
             *archive.HANDLERS,
             *models.HANDLERS,
+            *risk.HANDLERS,
             *docs.HANDLERS,
             *mounted_twice,
             frontend,
@@ -46,7 +48,7 @@ def create_app(backend: Backend) -> App:
         logging_config=None,
         debug=False,
     )
-    return Policy(RateLimits(Intake(Delivery(routes, backend.bodies), settings), settings), settings, ())
+    return Policy(RateLimits(Intake(Delivery(routes, backend.bodies), settings), settings), settings, risk.DIALECTS)
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

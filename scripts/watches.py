@@ -8,6 +8,7 @@ import msgspec
 from ledgerfold.indexer.coverage import ALL
 from ledgerfold.readmodel import Projection
 from ledgerfold.readmodel.dao import dao
+from ledgerfold.readmodel.risk.handlers import risk
 from ledgerfold.readmodel.token import token
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.files import PROJECT_FILE, read_settings_tables, read_watch_entries, refuse_unknown_keys
@@ -16,15 +17,16 @@ from ledgerfold.scripts.settings import Settings
 
 FoldSettings: TypeAlias = Mapping[str, Mapping[str, str]]  # by contract
 
-PROJECTIONS = {each.name: each for each in [token, dao]}
+PROJECTIONS = {each.name: each for each in [token, dao, risk]}
+_FOR_CONTRACTS = {name: each for name, each in PROJECTIONS.items() if each is not risk}  # that one folds observations
 
 TARGET = Form(f"{ALL}, or {CONTRACT.expected}", lambda text: ALL if text.lower() == ALL else CONTRACT.parse(text))
 
 
-def projection_named(name: str, source: str) -> Projection:
-    if projection := PROJECTIONS.get(name.strip().lower()):
+def projection_named(name: str, source: str, known: Mapping[str, Projection] = PROJECTIONS) -> Projection:
+    if projection := known.get(name.strip().lower()):
         return projection
-    raise LedgerfoldError(f"{source} names the unknown projection {name!r}. Expected one of: {', '.join(PROJECTIONS)}.")
+    raise LedgerfoldError(f"{source} names the unknown projection {name!r}. Expected one of: {', '.join(known)}.")
 
 
 def watch_list(options: Sequence[str], settings: Settings) -> dict[str, list[str]]:
@@ -39,7 +41,7 @@ def watch_list(options: Sequence[str], settings: Settings) -> dict[str, list[str
     for source, entry in entries:
         target, bound, name = entry.partition("=")
         names = wanted.setdefault(TARGET.read(source, target), [])
-        if bound and (name := projection_named(name, source).name) not in names:
+        if bound and (name := projection_named(name, source, _FOR_CONTRACTS).name) not in names:
             names.append(name)
     return wanted
 
