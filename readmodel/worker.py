@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
 from ledgerfold.indexer.sealing import keep_sealed
 from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.indexer.stellar.position import end_of
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.readmodel import builds, failures
 from ledgerfold.readmodel.deployments import is_bound
@@ -40,28 +41,54 @@ T = TypeVar("T")
 
 async def run_worker(
     database: Database,
-    endpoint: Endpoint,
+    endpoint: Endpoint | None,
     wanted: Mapping[str, Sequence[str]],
     projections: Sequence[Projection],
     settings: PollSettings,
     log: Log | None = None,
     fold_settings: Mapping[str, Mapping[str, str]] | None = None,
     archive: ArchiveSettings = DEFAULTS,
+    *,
+    observing: bool = False,
 ) -> None:
-    """Runs until it is cancelled. With nothing wanted, it watches what the database says."""
+    """Runs until it is cancelled. With nothing wanted, it watches what the database says.
+
+    Beside an observer, that may be nothing. With no endpoint, it leaves the polling to other workers.
+    """
     log = log or Log(database)
     await _persistently(partial(_join, database))
     # Recording the list could wait for ever behind a frozen worker, so the watch is kept from the start.
-    await first_of(keep_watch(database), _persistently(partial(_record, database, wanted, fold_settings)))
-    async with Recorder(database, archive) as recorder, Rpc(endpoint, recorder) as rpc, Signals(database) as signals:
+    await first_of(keep_watch(database), _persistently(partial(_record, database, wanted, fold_settings, observing)))
+    async with AsyncExitStack() as stack:
+        polling = []
+        if endpoint:
+            recorder = await stack.enter_async_context(Recorder(database, archive))
+            rpc = await stack.enter_async_context(Rpc(endpoint, recorder))
+            polling = [_leased(database, "poller", Poller(log, rpc, settings).run)]
+        signals = await stack.enter_async_context(Signals(database))
         await first_of(
             keep_watch(database),
-            _leased(database, "poller", Poller(log, rpc, settings).run),
+            *polling,
             *(_fold_once_bound(log, signals, each) for each in projections),
             _persistently(partial(_sweep, database)),
             _persistently(partial(sweep_daily, database, archive.prune_batch)),
             _persistently(partial(keep_sealed, database)),
         )
+
+
+async def fold_observations(database: Database, projection: Projection) -> None:
+    """Returns once what has been observed so far is folded, by this process or by a worker."""
+    goal = end_of((await read_coverage(database)).observed)
+    folded = """select 1 from ledgerfold.checkpoints join ledgerfold.builds b on b.id = build
+                where projection = %s and state = 'live' and through >= %s"""
+
+    async def reached() -> None:
+        while not await database.rows(folded, [projection.name, goal]):  # noqa: ASYNC110 - perhaps another process
+            await asyncio.sleep(0.05)
+
+    if goal > end_of(0):
+        async with Signals(database) as signals:
+            await first_of(reached(), _fold_once_bound(Log(database), signals, projection))
 
 
 async def _join(database: Database) -> None:
@@ -71,12 +98,15 @@ async def _join(database: Database) -> None:
 
 
 async def _record(
-    database: Database, wanted: Mapping[str, Sequence[str]], fold_settings: Mapping[str, Mapping[str, str]] | None
+    database: Database,
+    wanted: Mapping[str, Sequence[str]],
+    fold_settings: Mapping[str, Mapping[str, str]] | None,
+    observing: bool,
 ) -> None:
     if wanted:
         await watchlist.record(database, wanted, fold_settings)
     watches = (await read_coverage(database)).watches.values()
-    if not any(watch.polled for watch in watches):
+    if not (observing or any(watch.polled for watch in watches)):
         raise LedgerfoldError(
             "There is nothing to index. Name a contract, as in --watch C…=token, or give --watch all."
         )

@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 from ledgerfold.schema.errors import LedgerfoldError
 
 DOTENV, PROJECT_FILE = ".env", "ledgerfold.toml"
-_PROJECT_KEYS = ["watch", "settings"]
+_PROJECT_KEYS = ["watch", "settings", "markets"]
 
 
 def read_dotenv() -> dict[str, str]:
@@ -42,6 +42,13 @@ def read_settings_tables() -> dict[str, dict[str, Any]]:
     if not (isinstance(tables, dict) and all(isinstance(table, dict) for table in tables.values())):
         raise LedgerfoldError(f"settings in {PROJECT_FILE} names no contract. Expected a table such as [settings.C…].")
     return tables
+
+
+def read_market_entries() -> list[object]:
+    entries = _read_project().get("markets", [])
+    if not isinstance(entries, list):
+        raise LedgerfoldError(f"markets in {PROJECT_FILE} is not a list. Expected a [[markets]] table for each.")
+    return entries
 
 
 def refuse_unknown_keys(table: Mapping[str, object], known: Collection[str], source: str) -> None:

@@ -124,6 +124,11 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _multiplier(text: str) -> float:
+    _require(1 <= float(text) <= 1000)
+    return float(text)
+
+
 def _conninfo(text: str) -> str:
     import psycopg
 
@@ -157,6 +162,8 @@ KEYS = list_of(
         secret=True,
     )
 )
+TOKEN = Form("a token of printable ASCII, with no space", Key.of, secret=True)
+MULTIPLIER = Form("a number from 1 to 1000, such as 2 or 1.5", _multiplier)
 HTTP_URL = Form(
     "a URL such as https://rpc.example.org/KEY, with any space, @, /, ? or # in a key percent-encoded",
     _http_url,

@@ -15,6 +15,7 @@ from ledgerfold.indexer.archive.records import MAX_RETENTION_DAYS
 from ledgerfold.indexer.archive.settings import ArchiveSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import LAST_LEDGER
+from ledgerfold.readmodel.risk.scoring import DEFAULT_METHODOLOGY, METHODOLOGIES
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts import forms
 from ledgerfold.scripts.files import read_dotenv
@@ -101,12 +102,44 @@ class Settings:
     indexer_stale_after_ms: int = setting(whole(1, DAY_MS), 120_000)
     stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, 5)
 
+    risk_rpc_url: str | None = setting(forms.HTTP_URL)
+    risk_horizon_url: str | None = setting(forms.HTTP_URL)
+    risk_methodology: int = setting(one_of({str(each): each for each in METHODOLOGIES}), DEFAULT_METHODOLOGY)
+    risk_interval_ms: int = setting(whole(1, DAY_MS), 300_000)
+    risk_run_once: bool = setting(forms.BOOLEAN, False)
+    risk_retry_attempts: int = setting(whole(1, 100), 3)
+    risk_retry_base_delay_ms: int = setting(whole(0, _HOUR_MS), 1000)
+    risk_attempt_timeout_ms: int = setting(whole(1, _HOUR_MS), 10_000)
+    risk_cycle_budget_ms: int | None = setting(whole(1, DAY_MS))
+    risk_cycle_concurrency: int = setting(whole(1, 100), 1)
+    risk_requests_per_second: int = setting(whole(0, 10_000), 8)
+    risk_alert_threshold: int = setting(whole(1, 1000), 4)
+    risk_alert_webhook_url: str | None = setting(forms.HTTP_URL)
+    risk_cron_secret: Key | None = setting(forms.TOKEN)  # noqa: RUF009
+    risk_rate_limit_per_min: int = setting(whole(1, 2**53), 60)
+    risk_rate_limit_burst: int = setting(whole(1, 2**53), 60)
+    risk_rate_limit_disabled: bool = setting(forms.BOOLEAN, False)
+    risk_health_stale_minutes: int = setting(whole(1, 525_600), 30)
+    risk_health_down_multiplier: float = setting(forms.MULTIPLIER, 2)
+
     log_level: int = setting(one_of(_LEVELS), logging.INFO)
 
     @classmethod
     def parse(cls, variables: Mapping[str, str]) -> Self:
-        given = {name: form.read(name, variables[name]) for name, form in FORMS.items() if name in variables}
-        return cls(**{name.lower(): value for name, value in given.items()})
+        """Every mistake is reported at once."""
+        spelled = {ALIASES[name]: name for name in ALIASES if name in variables}
+        spelled |= {name: name for name in FORMS if name in variables}
+        given, mistakes = {}, []
+        for name, spelling in spelled.items():
+            try:
+                given[name.lower()] = FORMS[name].read(spelling, variables[spelling])
+            except LedgerfoldError as mistake:
+                mistakes.append(str(mistake))
+        if len(missing := {"RISK_RPC_URL", "RISK_HORIZON_URL"} - spelled.keys()) == 1:
+            mistakes.append(f"{missing.pop()} is not set. The risk registry needs both an RPC and a Horizon URL.")
+        if mistakes:
+            raise LedgerfoldError("\n".join(mistakes))
+        return cls(**given)
 
     def __post_init__(self) -> None:
         headers = {name.lower() for name, _ in self.stellar_rpc_headers}
@@ -148,20 +181,26 @@ class Settings:
         for password in self._passwords:
             for spelling in (password, quote(password, safe="")):
                 text = text.replace(spelling, "[redacted]")
+        if self.risk_alert_webhook_url:
+            text = text.replace(self.risk_alert_webhook_url, "[redacted]")
+        for url in filter(None, (self.risk_rpc_url, self.risk_horizon_url)):
+            text = Endpoint(url).redact(text)
         return self.endpoint.redact(text)
 
 
 FORMS: dict[str, Form[Any]] = {each.name.upper(): each.metadata["form"] for each in fields(Settings)}
+# Stenion's names for the registry's settings.
+ALIASES = {name.replace("RISK_", "STENION_"): name for name in FORMS if name.startswith("RISK_")}
+ALIASES["CRON_SECRET"] = "RISK_CRON_SECRET"
 
 
 def load_settings(only: Collection[str] | None = None) -> Settings:
     """From the environment, then `.env`. The `PG*` variables that count are left in the environment, for libpq."""
-    variables = {
-        name: value
-        for source in (read_dotenv(), os.environ)
-        for name, value in source.items()
-        if value.strip() and (only is None or name in only)
-    }
+    variables: dict[str, str] = {}
+    for source in (read_dotenv(), os.environ):
+        given = {name: value for name, value in source.items() if value.strip() and (only is None or name in only)}
+        overridden = {ALIASES.get(name) for name in given}  # the environment wins under either name
+        variables = {name: value for name, value in variables.items() if name not in overridden} | given
     settings = Settings.parse(variables)
     for name in [name for name in os.environ if name.startswith("PG")]:
         del os.environ[name]

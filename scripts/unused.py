@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 
 from ledgerfold.scripts.files import DOTENV, read_dotenv
 from ledgerfold.scripts.logs import logger
-from ledgerfold.scripts.settings import FORMS
+from ledgerfold.scripts.settings import ALIASES, FORMS
 
-# ourdao-backend reads these.
+# ourdao-backend or Stenion reads these.
 WITHOUT_MEANING = (
     "*_CACHE_TTL_SECONDS",
     "DB_APPLICATION_NAME",
@@ -26,6 +26,7 @@ WITHOUT_MEANING = (
     "OURDAO_PROCESS_ROLE",
     "REDIS_URL",
     "STATS_*",
+    "STENION_RATE_LIMIT_SALT",
     "WORKER_DIAGNOSTICS_*",
 )
 
@@ -36,6 +37,6 @@ def log_unused() -> None:
     given = {name for source in (in_file, os.environ) for name, value in source.items() if value.strip()}
     if ignored := sorted(name for name in given if any(fnmatchcase(name, each) for each in WITHOUT_MEANING)):
         logger.info("These variables have no effect in Ledgerfold", action="ignored_settings", names=ignored)
-    for name in sorted(in_file.keys() - FORMS.keys() - set(ignored)):
-        for meant in difflib.get_close_matches(name.upper(), FORMS, n=1, cutoff=0.9):
+    for name in sorted(in_file.keys() - FORMS.keys() - ALIASES.keys() - set(ignored)):
+        for meant in difflib.get_close_matches(name.upper(), [*FORMS, *ALIASES], n=1, cutoff=0.9):
             logger.warning(f"{DOTENV} sets {name}, which is not a setting. Did you mean {meant}?", action="mistyped")

@@ -1,29 +1,26 @@
 """The run loop: on a schedule or on request, read each market and log what came of it."""
 
 import asyncio
-import re
 import time
 from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NoReturn, TypeAlias
-from urllib.parse import urlsplit
 
 import msgspec
 import psycopg
 import structlog
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from ledgerfold.indexer.archive.redaction import Redaction
 from ledgerfold.indexer.markets import alerts, cycles, observations, outbox, roster
-from ledgerfold.indexer.markets.attempts import Budget, persevere
+from ledgerfold.indexer.markets.attempts import persevere
 from ledgerfold.indexer.markets.cycles import Report, Result
 from ledgerfold.indexer.markets.observations import Failed, Observation, Observed, Problem, Published, Source
 from ledgerfold.indexer.markets.reader import Cycle, Reader, Reading
-from ledgerfold.indexer.markets.states import RawState
+from ledgerfold.indexer.markets.settings import Registry
+from ledgerfold.indexer.markets.states import STATES, RawState
 from ledgerfold.indexer.markets.targets import Target
 from ledgerfold.indexer.markets.watchdog import Watchdog
-from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Database, Fenced, reason_of
 from ledgerfold.schema.leases import Lease
@@ -33,28 +30,9 @@ from ledgerfold.schema.tasks import all_of, first_of
 
 logger = structlog.get_logger()
 
-Scorer: TypeAlias = Callable[[RawState], Published]
+Scorer: TypeAlias = Callable[[str, RawState], Published]
 
-_URL = re.compile(r"\w+://\S+")
-
-
-class Registry(Struct, frozen=True):
-    """What to observe, and how. Times are in seconds."""
-
-    rpc: Endpoint
-    horizon: Endpoint
-    targets: tuple[Target, ...]
-    interval: float = 300.0
-    budget: Budget = Budget()
-    webhook: Endpoint | None = None
-    alert_threshold: int = 4
-
-    def conceal(self, error: str) -> str:
-        """Errors are published, and some providers put the key in the host's name."""
-        error = Redaction([*self.rpc.secrets, *self.horizon.secrets]).of_text(_URL.sub("[server]", error))
-        for endpoint in (self.rpc, self.horizon):
-            error = re.sub(rf"\b{re.escape(urlsplit(endpoint.url).hostname or '')}\b(:\d+)?", "[server]", error)
-        return error
+_ADAPTERS = {shape: name for name, shape in STATES.items()}  # as `risk score` takes them
 
 
 class Observer:
@@ -154,7 +132,7 @@ class Observer:
     async def _observe(self, cycle: Cycle, target: Target, deadline: float) -> Observation:
         async def attempt() -> tuple[Reading, Published]:
             reading = await cycle.read(target)
-            return reading, self._score(reading.raw)
+            return reading, self._score(_ADAPTERS[type(reading.raw)], reading.raw)
 
         run_at, began = datetime.now(UTC), time.monotonic()
         outcome, attempts = await persevere(attempt, self._registry.budget, deadline)
@@ -168,7 +146,7 @@ class Observer:
             run_at=run_at,
             attempts=attempts,
             duration_ms=_ms_since(began),
-            adapter=target.adapter,
+            adapter=_ADAPTERS[type(reading.raw)],
             raw=Raw(msgspec.json.encode(reading.raw)),
             first_ledger=reading.first_ledger,
             last_ledger=reading.last_ledger,

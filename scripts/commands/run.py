@@ -13,15 +13,16 @@ def run(watch: tuple[str, ...]) -> None:
     Each has its own process, so a catch-up never delays a read. If either ends, so does the other.
     """
     with configured() as settings:
+        from ledgerfold.scripts.registry import registry_of
         from ledgerfold.scripts.roles import start_api, start_worker
         from ledgerfold.scripts.running import postgres
         from ledgerfold.scripts.tree import Tree
         from ledgerfold.scripts.watches import fold_settings, watch_list
 
         wanted = watch_list(watch, settings)
-        folding = fold_settings(wanted)
+        folding, registry = fold_settings(wanted), registry_of(settings)
         daos = tuple(contract for contract, names in wanted.items() if "dao" in names)
         with postgres(settings) as conninfo, Tree() as tree:
-            start_worker(tree, settings, conninfo, wanted, folding)
+            start_worker(tree, settings, conninfo, wanted, folding, registry)
             start_api(tree, replace(settings, contract_ids=daos, contract_id=None), conninfo, settings.endpoint)
             tree.wait()

@@ -11,11 +11,12 @@ def worker(watch: tuple[str, ...]) -> None:
     Run any number of copies: one does each job, and another takes over if it ends.
     """
     with configured() as settings:
+        from ledgerfold.scripts.registry import registry_of
         from ledgerfold.scripts.roles.worker import play_worker
         from ledgerfold.scripts.running import postgres
         from ledgerfold.scripts.watches import fold_settings, watch_list
 
         wanted = watch_list(watch, settings)
-        folding = fold_settings(wanted)
+        folding, registry = fold_settings(wanted), registry_of(settings)
         with postgres(settings) as conninfo:
-            play_worker(settings, conninfo, wanted, folding)
+            play_worker(settings, conninfo, wanted, folding, registry)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.tree import Announcement, Tree
@@ -14,11 +15,12 @@ def start_worker(
     conninfo: str,
     wanted: Mapping[str, Sequence[str]],
     folding: FoldSettings | None = None,
+    registry: Registry | None = None,
 ) -> None:
     def play() -> None:
         from ledgerfold.scripts.roles.worker import play_worker
 
-        play_worker(settings, conninfo, wanted, folding)
+        play_worker(settings, conninfo, wanted, folding, registry)
 
     tree.start("worker", play)
 

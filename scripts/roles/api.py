@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ledgerfold.api.server import ApiSettings, run_api
+from ledgerfold.api.settings import RegistrySettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.running import relax_collector, run_until_signal
 from ledgerfold.scripts.settings import DAY_MS, Settings
@@ -41,6 +42,15 @@ def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
         rate_limit_window=settings.rate_limit_window_ms / 1000,
         keys=settings.api_keys,
         archive=settings.archive,
+        registry=RegistrySettings(
+            methodology=settings.risk_methodology,
+            cron_key=settings.risk_cron_secret,
+            stale_minutes=settings.risk_health_stale_minutes,
+            down_multiplier=settings.risk_health_down_multiplier,
+            rate_limited=not settings.risk_rate_limit_disabled,
+            rate_per_minute=settings.risk_rate_limit_per_min,
+            rate_burst=settings.risk_rate_limit_burst,
+        ),
         nonce_ttl=settings.nonce_ttl_ms / 1000,
         operators=settings.operator_addresses,
         private_notifications=settings.private_notifications,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.indexer.poller import PollSettings
 from ledgerfold.readmodel.worker import run_worker
 from ledgerfold.schema.tasks import first_of
@@ -14,7 +15,13 @@ from ledgerfold.scripts.watches import PROJECTIONS, FoldSettings
 
 
 def play_worker(
-    settings: Settings, conninfo: str, wanted: Mapping[str, Sequence[str]], folding: FoldSettings | None
+    settings: Settings,
+    conninfo: str,
+    wanted: Mapping[str, Sequence[str]],
+    folding: FoldSettings | None,
+    registry: Registry | None = None,
+    *,
+    polls: bool = True,
 ) -> None:
     polling = PollSettings(
         start_ledger=settings.start_ledger or None,
@@ -30,9 +37,20 @@ def play_worker(
         async with pool(settings, conninfo, "worker") as database:
             log = Log(database)
             known = list(PROJECTIONS.values())
-            worker = run_worker(database, settings.endpoint, wanted, known, polling, log, folding, settings.archive)
-            await (first_of(worker, show_indexing(log)) if on_terminal() else worker)
+            jobs = [
+                run_worker(
+                    database, rpc, wanted, known, polling, log, folding, settings.archive, observing=bool(registry)
+                )
+            ]
+            if registry:
+                from ledgerfold.scripts.roles.observer import observe  # the adapters are slow to load
 
-    logger.info("The worker is starting", action="worker_starting", rpc=str(settings.endpoint))
+                jobs.append(observe(database, settings, registry))
+            if on_terminal():
+                jobs.append(show_indexing(log))
+            await first_of(*jobs)
+
+    rpc = settings.endpoint if polls else None
+    logger.info("The worker is starting", action="worker_starting", rpc=rpc and str(rpc), registry=bool(registry))
     relax_collector()
     run_until_signal(work)

@@ -188,7 +188,7 @@ def test_example_names_every_setting_with_its_default():
 
 
 def test_manual_names_every_setting():
-    manual = (ROOT / "docs" / "operations.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("operations.md", "registry.md"))
     assert [name for name in FORMS if f"`{name}`" not in manual] == []
 
 
