@@ -19,11 +19,11 @@ Row: TypeAlias = dict[str, object]
 _LONGEST = {
     "endpoint": 2000,
     "method": 20,
-    "error_message": 1000,
     "content_type": 200,
     "collection_run_id": 500,
-    "subject": 500,
+    "subject": 1500,  # room for the 25 contracts of a stream
 }
+_LONGEST_ERROR = 1000
 # A reply that was sampled may be recorded again, once its caller knows what it meant. It loses nothing by that.
 _INSERT = """
     insert into ledgerfold.responses as old values (
@@ -57,25 +57,30 @@ def row_of(entry: Entry, redaction: Redaction) -> Row:
     """Meant for a thread: hashing and compressing let go of the interpreter."""
     reply, params = entry.reply, redaction.of_params(msgspec.json.decode(entry.params))
     arrived = reply.body or b""
-    clean = redaction.of_body(arrived)  # before the cut, which could leave half a secret
+    failed = reply.outcome != "ok" or reply.error_message is not None
+    clean = redaction.of_body(arrived, failed=failed)  # before the cut, which could leave half a secret
     kept = _cut(clean, entry.cap)
     texts = {name: (text := getattr(reply, name)) and redaction.of_text(text)[:most] for name, most in _LONGEST.items()}
-    return texts | {
-        "id": reply.id,
-        "source_key": reply.source_key,  # not redacted: a URL's path may hold a word of it, such as "stellar"
-        "request_params": None if params is None else msgspec.json.encode(params).decode(),
-        "status_code": reply.status_code,
-        "latency_ms": reply.latency_ms,
-        "error_kind": reply.error_kind,
-        "collected_at": reply.collected_at,
-        "expires_at": entry.expires_at,
-        "outcome": reply.outcome,
-        "body_hash": None if reply.body is None else reply.hash,
-        "body_bytes": len(arrived),
-        "body_truncated": len(kept) < len(clean),
-        "body_redacted": clean is not arrived,
-        "body": None if reply.body is None else pack_body(kept),
-    }
+    return (
+        texts
+        | {
+            "id": reply.id,
+            "source_key": reply.source_key,  # not redacted: a URL's path may hold a word of it, such as "stellar"
+            "request_params": None if params is None else msgspec.json.encode(params).decode(),
+            "status_code": reply.status_code,
+            "latency_ms": reply.latency_ms,
+            "error_kind": reply.error_kind,
+            "error_message": reply.error_message and redaction.of_error(reply.error_message)[:_LONGEST_ERROR],
+            "collected_at": reply.collected_at,
+            "expires_at": entry.expires_at,
+            "outcome": reply.outcome,
+            "body_hash": None if reply.body is None else reply.hash,
+            "body_bytes": len(arrived),
+            "body_truncated": len(kept) < len(clean),
+            "body_redacted": clean != arrived,
+            "body": None if reply.body is None else pack_body(kept),
+        }
+    )
 
 
 def _cut(body: bytes, cap: int | None) -> bytes:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote, unquote_plus, unquote_to_bytes, urlsplit
 
-SHORTEST_KEY = 6  # anything shorter, such as "v1" or "rpc", is a word that messages need
+from ledgerfold.indexer.concealing import SHORTEST_KEY, Secrets
+
+_NAMES_A_KEY = re.compile("key|token|secret|auth|pass", re.IGNORECASE)
 _SCHEME = re.compile(r"^(Bearer|Basic) ", re.IGNORECASE)
 
 
@@ -21,18 +23,27 @@ class Endpoint:
         self.url, self.headers = parts._replace(netloc=host).geturl(), dict(headers or {})
         if user and "authorization" not in map(str.lower, self.headers):
             self.headers["Authorization"] = f"Basic {basic}"
-        pieces = [
+        query = [pair.partition("=") for pair in parts.query.split("&")]
+        suspects = [
             *user.split(":", 1),
             *parts.path.split("/"),
-            *(pair.split("=", 1)[-1] for pair in parts.query.split("&")),
+            *(value if value.strip("=") else name + equals + value for name, equals, value in query),  # or a bare key
             *(word for value in self.headers.values() for word in (value, *_SCHEME.sub("", value).split())),
         ]
-        secrets = {form for piece in pieces for form in (piece, unquote(piece), unquote_plus(piece))}
-        self.secrets = sorted((each for each in secrets if len(each) >= SHORTEST_KEY), key=len, reverse=True)
-        self._any_secret = re.compile("|".join(map(re.escape, self.secrets)) or "(?!)")
+        keys = [  # however short
+            parts.password or parts.username or "",
+            *(value for name, _, value in query if _NAMES_A_KEY.search(name)),
+            *(value.rpartition(" ")[2] for name, value in self.headers.items() if _NAMES_A_KEY.search(name)),
+        ]
+        self.secrets = _decoded(keys) | {each for each in _decoded(suspects) if len(each) >= SHORTEST_KEY}
+        self._secrets = Secrets(self.secrets)
 
     def __repr__(self) -> str:
         return self._name
 
     def redact(self, text: str) -> str:
-        return self._any_secret.sub("[redacted]", text.replace(self.url, self._name))
+        return self._secrets.hide_in_text(text.replace(self.url, self._name))
+
+
+def _decoded(pieces: list[str]) -> set[str]:
+    return {form for piece in pieces if piece for form in (piece, unquote(piece), unquote_plus(piece))}
