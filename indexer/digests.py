@@ -105,7 +105,10 @@ async def _unsealed(database: Database, contract: int, first: int, last: int) ->
         [first, last, contract, _MOST_UNSEALED_RECEIPTS + 1],
     )
     if len(waiting) > _MOST_UNSEALED_RECEIPTS or sum(events for _, events in waiting) > MOST_UNSEALED_EVENTS:
-        raise NotSealed("These ledgers are not sealed yet. A worker seals them once it has caught up; ask again then.")
+        raise NotSealed(
+            "These ledgers are not sealed yet. A running worker seals them once it has caught up; ask again then. "
+            "With no worker, `ledgerfold export FILE --contract` gives the same digest."
+        )
     proof = await prove(database, [receipt for receipt, _ in waiting])
     for difference in proof.differences.values():
         raise Tampered(f"{difference} Run `ledgerfold verify`.")

@@ -59,11 +59,10 @@ class Log:
         async with self.database.transaction() as connection:
             revision = await watchlist.advance(connection, stream, page)
             if events:
-                await self._insert_new(connection, events, encoded, stream.epoch)
-                await connection.execute(
+                cursor = await connection.execute(
                     """with witness as (insert into ledgerfold.witnesses values (%s) on conflict do nothing)
                        insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
-                       values (%s, %s, %s, %s, %s, %s, %s)""",
+                       values (%s, %s, %s, %s, %s, %s, %s) returning id""",
                     [
                         pack(events[-1].id),
                         stream.epoch,
@@ -75,6 +74,8 @@ class Log:
                         page.reply.hash,
                     ],
                 )
+                [(page_id,)] = await cursor.fetchall()
+                await self._insert_new(connection, events, encoded, stream.epoch, page_id)
             await notify(connection, page.through)
         stream.committed(page, revision)
         self.appended += len(events)
@@ -132,13 +133,13 @@ class Log:
         return await stored.encode(events, await self.contracts.register({event.contract for event in events}), epoch)
 
     async def _insert_new(
-        self, connection: Connection, events: Sequence[RawEvent], encoded: stored.Encoded, epoch: int
+        self, connection: Connection, events: Sequence[RawEvent], encoded: stored.Encoded, epoch: int, page_id: int
     ) -> None:
         """Coverage keeps a stream from repeating itself, so only a watch that overlaps `all` meets a logged id."""
         while True:
             try:
                 async with connection.transaction():
-                    return await stored.insert(connection, encoded)
+                    return await stored.insert(connection, encoded, page_id)
             except UniqueViolation:
                 query = "select position from ledgerfold.log where position = any(%s)"
                 cursor = await connection.execute(query, [[pack(event.id) for event in events]])

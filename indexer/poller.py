@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from contextlib import suppress
 
 import psycopg
@@ -9,6 +10,7 @@ import structlog
 from msgspec import Struct
 
 from ledgerfold.indexer import watchlist
+from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.continuity import Continuity, Reorg, behind, halt
 from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
 from ledgerfold.indexer.log import Log, Prepared
@@ -111,6 +113,7 @@ class _Tail:
         self._backoff = Backoff(longest=poller.settings.max_backoff)
         self._start_ledger = None if stream.restart_after else poller.settings.start_ledger
         self._refusals = 0
+        self._last_refusals: deque[Reply] = deque(maxlen=_REFUSALS_TO_BELIEVE)
         self._floor, self._floor_has_fallen = 0, False
         self._advanced_at = time.monotonic()
 
@@ -190,6 +193,7 @@ class _Tail:
             self._refusals = 0
             return Page(after, after, [], refusal.latest, refusal.oldest, refusal.reply)
         self._refusals += 1
+        self._last_refusals.append(refusal.reply)
         if self._refusals < _REFUSALS_TO_BELIEVE:
             return None
         if self._refusals == _REFUSALS_TO_BELIEVE:
@@ -208,6 +212,7 @@ class _Tail:
             "Use a node that still has them, or go on without them with `ledgerfold gap accept`."
         )
         if stopped := await watchlist.record_gap(self._log.database, self._stream, lost, latest_ledger, message):
+            self._rpc.keep(*self._last_refusals, collection_run_id=f"gap-{lost.first_ledger}")
             logger.error(message, action="gap", contracts=stopped)
 
     async def _append(self, prepared: Prepared) -> None:

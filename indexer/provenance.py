@@ -6,7 +6,6 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from ledgerfold.indexer.coverage import ALL
 from ledgerfold.indexer.stellar.position import Position, ledger_of, pack
 from ledgerfold.schema.database import Database
 
@@ -28,14 +27,10 @@ class Provenance(Struct, rename="camel"):
     expires_at: datetime | None  # of a body that is or was archived; None under a hold too
 
 
-# Pages of several streams may span one event. The first to commit logged it, and the others found it there.
-# They are materialized, or the planner might walk all pages in order of id to find that first one.
+# Pages of several streams may span one event, but only the one that logged it has a receipt that names it.
 _QUERY = """
     with event as (
         select * from ledgerfold.{view} where position = %(packed)s order by epoch desc limit 1
-    ), spanning as materialized (
-        select * from ledgerfold.pages
-        where ledgerfold.ledgers_between(after, through) @> %(ledger)s::bigint and after < %(id)s and %(id)s <= through
     )
     select encode(event.tx_hash, 'hex'), coalesce(imported.imported_at, page.appended_at),
         page.source, page.reply_id, encode(page.reply_hash, 'hex'),
@@ -50,11 +45,13 @@ _QUERY = """
     from event
     left join ledgerfold.imported_events imported using (position, epoch)
     left join lateral (
-        select * from spanning
-        where imported.position is null and epoch = event.epoch
-            and contracts && array[event.contract, (select id from ledgerfold.contracts where address = %(all)s)]
-        order by id limit 1
-    ) page on true
+        select page from (
+            select page, positions || '' as own from ledgerfold.receipts
+            where ledgers @> %(ledger)s::bigint and epoch = event.epoch and event.contract = any(contracts) offset 0
+        ) near, generate_series(1, length(own), 12) n
+        where substr(own, n, 12) = event.position limit 1
+    ) receipt on true
+    left join ledgerfold.pages page on page.id = receipt.page
     left join ledgerfold.responses response on response.id = page.reply_id
     left join ledgerfold.expired_replies expired on expired.id = page.reply_id
 """
@@ -64,6 +61,6 @@ async def provenance(database: Database, event_id: Position, *, orphaned: bool =
     """None if no such event is logged. With `orphaned`, of the last event with this id that a reorg cut off."""
     rows = await database.rows(
         _QUERY.format(view="orphans" if orphaned else "log"),
-        {"id": event_id, "packed": pack(event_id), "ledger": ledger_of(event_id), "all": ALL, "pending": PENDING_FOR},
+        {"packed": pack(event_id), "ledger": ledger_of(event_id), "pending": PENDING_FOR},
     )
     return Provenance(event_id, *rows[0]) if rows else None

@@ -89,12 +89,12 @@ async def encode(events: Sequence[RawEvent], contracts: Mapping[str, int], epoch
     return Encoded(b"".join([*event_rows, _COPY_TAIL]), b"".join([*posting_rows, _COPY_TAIL]), receipts)
 
 
-async def insert(connection: Connection, encoded: Encoded) -> None:
+async def insert(connection: Connection, encoded: Encoded, page: int | None = None) -> None:
     for target, rows in zip((f"events ({_WRITTEN})", "postings"), encoded[:2], strict=True):
         async with connection.cursor().copy(f"copy ledgerfold.{target} from stdin (format binary)") as copy:
             await copy.write(rows)
     if encoded.receipts:
-        await insert_receipts(connection, encoded.receipts)
+        await insert_receipts(connection, encoded.receipts, page)
 
 
 async def receipts_for(
@@ -110,16 +110,16 @@ async def receipts_for(
     return receipts
 
 
-async def insert_receipts(connection: Connection, receipts: Sequence[_Receipt]) -> None:
+async def insert_receipts(connection: Connection, receipts: Sequence[_Receipt], page: int | None = None) -> None:
     await connection.execute(
         """with written as (
-               insert into ledgerfold.receipts (epoch, ledgers, contracts, hash, positions)
-               select epoch, int8range(low, high, '[]'), contracts::int[], hash, positions
+               insert into ledgerfold.receipts (page, epoch, ledgers, contracts, hash, positions)
+               select %b::bigint, epoch, int8range(low, high, '[]'), contracts::int[], hash, positions
                from unnest(%b::int[], %b::int[], %b::int[], %b::text[], %b::bytea[], %b::bytea[])
                    r (epoch, low, high, contracts, hash, positions)
                returning id, length(positions) / 12)
            insert into ledgerfold.unsealed (receipt, events) table written""",
-        list(map(list, zip(*receipts, strict=True))),
+        [page, *map(list, zip(*receipts, strict=True))],
     )
 
 

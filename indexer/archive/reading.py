@@ -41,7 +41,7 @@ class ArchiveStats(Struct, rename="camel"):
 
 _CONDITIONS = {
     "source_key": "source_key = %(source_key)s",
-    "subject": "subject = %(subject)s",
+    "subject": "string_to_array(subject, ',') @> string_to_array(%(subject)s, ',')",
     "outcome": "outcome = %(outcome)s",
     "collection_run_id": "collection_run_id = %(collection_run_id)s",
     "since": "collected_at >= %(since)s",

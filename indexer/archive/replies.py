@@ -24,7 +24,7 @@ class Reply:
     error_message: str | None = None
     content_type: str | None = None
     collection_run_id: str | None = None
-    subject: str | None = None
+    subject: str | None = None  # several are joined by commas
     collected_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     id: UUID = field(default_factory=uuid4)
 

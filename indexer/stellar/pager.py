@@ -96,7 +96,7 @@ class Pager:
         self, contracts: Sequence[str] | None, after: Position, limit: int, cursor: str | None = None, **ledgers: int
     ) -> Page:
         pagination = {"limit": limit, "cursor": cursor} if cursor else {"limit": limit}
-        subject = "all" if contracts is None else contracts[0] if len(contracts) == 1 else None
+        subject = "all" if contracts is None else ",".join(contracts)
         filters = _filters(contracts)
         reply = await self._rpc.call("getEvents", subject=subject, filters=filters, pagination=pagination, **ledgers)
         page = read_page(self._rpc, reply, after)

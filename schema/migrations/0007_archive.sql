@@ -11,7 +11,7 @@ create table ledgerfold.responses (
     error_message text check (length(error_message) <= 1000),
     content_type text,
     collection_run_id text collate "C",
-    subject text collate "C",
+    subject text collate "C",  -- several are joined by commas
     collected_at timestamptz not null,
     expires_at timestamptz,  -- null is a legal hold
     outcome text collate "C" not null
@@ -28,7 +28,7 @@ alter table ledgerfold.responses alter body set storage external;  -- so that Po
 create index responses_by_time on ledgerfold.responses (collected_at, id);
 create index responses_by_source on ledgerfold.responses (source_key, collected_at, id);
 create index responses_by_outcome on ledgerfold.responses (outcome, collected_at, id);
-create index responses_by_subject on ledgerfold.responses (subject, collected_at, id) where subject is not null;
+create index responses_by_subject on ledgerfold.responses using gin (string_to_array(subject, ',')) with (fastupdate = off);
 create index responses_by_run on ledgerfold.responses (collection_run_id, collected_at, id)
     where collection_run_id is not null;
 create index responses_by_expiry on ledgerfold.responses (expires_at) include (source_key) where expires_at is not null;
@@ -62,10 +62,6 @@ create trigger count_deleted after delete on ledgerfold.responses referencing ol
 create trigger count_truncated after truncate on ledgerfold.responses
     for each statement execute function ledgerfold.count_responses();
 
--- Finds the pages around an event. A B-tree could not, because the pages of several streams overlap.
-create function ledgerfold.ledgers_between(after text, through text) returns int8range immutable language sql
-    return int8range(left(after, 19)::bigint >> 32, left(through, 19)::bigint >> 32, '[]');
-create index pages_by_ledgers on ledgerfold.pages using gist (ledgerfold.ledgers_between(after, through));
 create index pages_by_reply on ledgerfold.pages (reply_id);
 
 -- The swept replies that carried events, by which provenance tells one that expired from one that was never stored.

@@ -3,6 +3,7 @@
 -- Each run of events that an append wrote, with the hash that they had on their way in.
 create table ledgerfold.receipts (
     id bigint generated always as identity primary key,
+    page bigint,  -- whose reply carried them; null for an import
     epoch smallint not null,
     ledgers int8range not null,
     contracts integer[] not null,

@@ -24,9 +24,10 @@ async def poll(indexer, database, chain):
     log, start = Log(database), end_of(chain.latest)
     async with Rpc(indexer.endpoint) as rpc:
 
-        async def poll(contract):
+        async def poll(contract, omit=None):
             stream = Stream(await indexer.coverage(), [contract])
             page = await Pager(rpc).page(stream.filter, stream.cursor or start)
+            page.events = [event for event in page.events if event.id != omit]
             await log.append(stream, await log.prepare(stream, page), "node")
             return page.reply.hash.hex()
 
@@ -56,6 +57,12 @@ async def test_of_overlapping_pages_the_one_that_logged_the_event_is_named(audit
     third, fourth = await poll(OTHER), await poll(ALL)
     assert len({first, second, third, fourth}) == 4
     assert await hashes(auditor, *events) == [first, second, second, second, fourth, third]
+
+
+async def test_a_page_that_spans_an_event_and_lacked_it_is_not_named(auditor, chain, poll):
+    events = ledger_of_transfers(chain, TOKEN, TOKEN, TOKEN, OTHER)
+    first, second = await poll(TOKEN, omit=events[1]), await poll(ALL)
+    assert await hashes(auditor, *events) == [first, second, first, second] != [first] * 4
 
 
 async def test_an_id_that_a_reorg_reused_leads_to_the_reply_of_its_own_epoch(auditor, chain, poll, database):
@@ -116,13 +123,15 @@ async def test_an_unknown_id_is_404_and_a_malformed_one_400(auditor):
 
 async def test_the_look_up_does_not_walk_the_pages(chain, poll, database):
     more_pages = """
-        insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
-        select 0, lpad((n << 32)::text, 19, '0') || '-0000000000', lpad((n + 1 << 32)::text, 19, '0') || '-0000000000',
-            array(select id from ledgerfold.contracts), '', gen_random_uuid(), ''
-        from generate_series(2000::bigint, 12000) n"""
+        with pages as (
+            insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
+            select 0, '', '', array(select id from ledgerfold.contracts), '', gen_random_uuid(), ''
+            from generate_series(1, 10000) returning id, contracts)
+        insert into ledgerfold.receipts (page, epoch, ledgers, contracts, hash, positions)
+        select id, 0, int8range(2000 + id, 2001 + id), contracts, '', '' from pages"""
     await database.rows(more_pages)
     [event] = ledger_of_transfers(chain, TOKEN)
     hash = await poll(TOKEN)
     for _ in ("as loaded", "analyzed"):
         assert (await provenance.provenance(Metered(database), event)).body_hash == hash
-        await database.rows("analyze ledgerfold.pages")
+        await database.rows("analyze ledgerfold.pages, ledgerfold.receipts")

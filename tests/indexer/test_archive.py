@@ -1,5 +1,6 @@
 import asyncio
 import hashlib
+import html
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -8,19 +9,20 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from ledgerfold.indexer.archive import reading
 from ledgerfold.indexer.archive import recorder as recording
 from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.archive.records import COLUMNS, Record, unpack_body
 from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.archive.retention import prune, set_retention, sweep_if_due
 from ledgerfold.indexer.archive.settings import ArchiveSettings
-from ledgerfold.indexer.simulator import Fault
+from ledgerfold.indexer.simulator import Fault, Node
 from ledgerfold.indexer.stellar.endpoint import Endpoint
-from ledgerfold.indexer.stellar.rpc import Rpc
+from ledgerfold.indexer.stellar.rpc import Rpc, RpcError
 from ledgerfold.indexer.upstream import Upstream, UpstreamError
 from ledgerfold.schema.counters import read_counters
 from ledgerfold.schema.database import Database
-from tests.indexer.helpers import A, emit, index, pages_asked, seen, serving
+from tests.indexer.helpers import A, B, C, emit, index, pages_asked, seen, serving, watch
 from tests.indexing import until
 
 
@@ -203,6 +205,60 @@ async def test_the_body_of_a_refusal_is_kept_without_the_key_that_it_echoes(data
         with pytest.raises(UpstreamError):
             await horizon.get("/")
     assert [body for _, body in await archived(database)] == [b"[redacted]"]
+
+
+@pytest.mark.parametrize(
+    ("tail", "user", "headers"),
+    [
+        ("/Zq1|Zq2:Zq3", "", {}),  # sent with only some of it percent-encoded
+        ("/?k=Zq1%2fZq2:é Zq3", "", {}),
+        ("/?Zq1Zq2==", "", {}),
+        ("/?apikey=Zq1", "", {}),
+        ("/", "me:Zq1@", {}),
+        ("/", "", {"X-Key": "Zq1"}),
+        ("/", "", {"Authorization": "Bearer Zq1"}),
+        ("/", "", {"X-Key": "Zq1<'&\"Zq2"}),
+    ],
+)
+async def test_no_echo_of_a_key_is_stored_or_raised(database, tail, user, headers):
+    def echo(request):
+        key = request.headers.get("X-Key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
+        said = f"{request.raw_path} {'Zq1' if user else key} {html.escape(key)} {json.dumps(key)}"
+        return {"error": {"code": -1, "message": said}}
+
+    async with serving(echo) as url, Recorder(database) as recorder:
+        async with Rpc(Endpoint(url.replace("//", f"//{user}") + tail, headers), recorder) as rpc:
+            with pytest.raises(RpcError) as caught:
+                await rpc.health()
+    [(found, body)] = await archived(database)
+    assert found.body_redacted
+    assert "Zq" not in f"{caught.value} {found} {body}"
+
+
+async def test_a_short_key_spoils_no_good_reply(database):
+    async with Recorder(database) as recorder:
+        recorder.conceal(["1"])
+        recorder.record(Reply("mine", "http://127.0.0.1", b'{"id":1}', status_code=200))
+    assert [(each.endpoint, body) for each, body in await archived(database)] == [("http://127.0.0.1", b'{"id":1}')]
+
+
+async def test_a_reply_about_several_contracts_is_found_by_each(chain, indexer):
+    emit(chain, A, B)
+    await index(indexer, A, B)
+    [(carrier,)] = await indexer.database.rows("select reply_id from ledgerfold.pages")
+    for contract in (A, B, C):
+        found = await reading.page(indexer.database, reading.Filter(subject=contract), None, 200)
+        assert (carrier in {each.id for each in found}) == (contract != C)
+
+
+async def test_the_refusals_behind_a_gap_are_kept_as_one_run(chain, node, indexer, logs):
+    emit(chain, A, ledgers=20)
+    node.nodes = [Node(retention=5)]
+    indexer.configure(start_ledger=1001)
+    await watch(indexer, A)
+    await indexer.run_until(lambda: any(line.get("action") == "gap" for line in logs))
+    proof = await reading.page(indexer.database, reading.Filter(collection_run_id="gap-1001"), None, 200)
+    assert ["1016" in each.error_message for each in proof] == [True] * 4
 
 
 async def test_each_page_names_its_whole_reply_and_quiet_polls_add_nothing(chain, node, indexer):
