@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ledgerfold.indexer.simulator import Chain, Simulator, TokenActivity, xdr
 from ledgerfold.indexer.simulator.dao import DaoActivity
+from ledgerfold.indexer.simulator.dao.entries import store_entries
 
 PASSPHRASE = "Ledgerfold demo ; simulated data"
 _HISTORY_LEDGERS, _HISTORY_PACE_SECONDS = 720, 5  # an hour
@@ -21,6 +22,7 @@ def play_chain(announce: Callable[[tuple[str, dict[str, str]]], None]) -> None:
         trade.add_ledger()
         lending.add_ledger()
         chain.close()
+    store_entries(lending.dao)
     with Simulator(chain) as simulator:
         announce((simulator.url, contracts))
         while True:
@@ -28,4 +30,6 @@ def play_chain(announce: Callable[[tuple[str, dict[str, str]]], None]) -> None:
             now = int(time.time())
             trade.add_ledger()
             lending.add_ledger(at=now)
-            chain.close(at=now)
+            with chain.lock:  # so that no request sees the new ledger with the old storage
+                chain.close(at=now)
+                store_entries(lending.dao)
