@@ -29,6 +29,7 @@ def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
     listed = [line.split()[0] for line in done.stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()]
     assert listed == [
         "api",
+        "archive",
         "demo",
         "export",
         "gap",
@@ -37,6 +38,7 @@ def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
         "reindex",
         "reorg",
         "replay-failed",
+        "risk",
         "run",
         "status",
         "verify",
