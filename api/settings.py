@@ -10,7 +10,6 @@ from ledgerfold.indexer.stellar.endpoint import Endpoint
 class RegistrySettings(Struct, frozen=True):
     methodology: int = 2  # for a request that names none
     cron_key: Key | None = None
-    cycle_timeout: float = 120.0  # how long the trigger waits for a worker
     stale_minutes: int = 30
     down_multiplier: float = 2
     rate_limited: bool = True

@@ -2,12 +2,10 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 import structlog
 from litestar import Response, post
-from msgspec import UNSET, Struct, UnsetType
 
 from ledgerfold.api.asgi import header
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response
@@ -16,7 +14,7 @@ from ledgerfold.api.errors import ApiError, BareError
 from ledgerfold.api.keys import bearer_token, find_key
 from ledgerfold.api.openapi import Operation
 from ledgerfold.indexer.coverage import MARKETS
-from ledgerfold.indexer.markets.cycles import NoCycle, request_cycle
+from ledgerfold.indexer.markets.cycles import NoCycle, Report, request_cycle
 from ledgerfold.readmodel.state import State
 
 logger = structlog.get_logger()
@@ -27,14 +25,8 @@ _FOLD_PATIENCE = 5.0  # seconds
 DIALECT = Dialect(paths=_PATH, methods=("POST",), cors=(), limit=Limit.NONE, failure=_FAILURE)
 
 
-class CycleReport(Struct, rename="camel", kw_only=True):
-    triggered: bool = True
-    ran: int
-    ok: int
-    failed: int
-    results: list[dict[str, Any]]
-    total_ms: int
-    alerts: list[dict[str, Any]] | UnsetType = UNSET
+class CycleReport(Report, kw_only=True):
+    triggered: bool
 
 
 @post(_PATH)
@@ -51,7 +43,7 @@ async def run_indexer(request: HttpRequest) -> Response[bytes]:
         raise ApiError(500, _FAILURE) from None
     with suppress(TimeoutError):  # the cycle ran all the same, and the status says why its fold is behind
         await asyncio.wait_for(_until_folded(backend), _FOLD_PATIENCE)
-    return json_response(msgspec.json.decode(report, type=CycleReport))
+    return json_response({"triggered": True, **msgspec.json.decode(report)})
 
 
 async def _until_folded(backend: Backend) -> None:

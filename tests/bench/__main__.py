@@ -5,7 +5,7 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import dao, mainnet, reads, scale, streams, tokens
+from tests.bench import dao, mainnet, reads, risk, scale, streams, tokens
 
 WORKLOADS = {
     "token": tokens.run,
@@ -14,6 +14,7 @@ WORKLOADS = {
     "reads": reads.run,
     "mainnet": mainnet.run,
     "streams": streams.run,
+    "risk": risk.run,
 }
 
 

@@ -63,11 +63,11 @@ def catch_up(bench, simulator, watch, last_ledger, reached=Bench.has_folded):
     return ended - simulator.call(_take_first_request), memory
 
 
-def reindex(bench):
+def reindex(bench, *projection):
     """Seconds, with the start of the process."""
     bench.database.execute("checkpoint")
     began = time.perf_counter()
-    process = bench.commands.run("reindex")
+    process = bench.commands.run("reindex", *projection)
     assert process.code == 0, process.stderr
     return time.perf_counter() - began
 
