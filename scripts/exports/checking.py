@@ -66,10 +66,13 @@ def _compare(text: TextIO, manifest: Manifest) -> None:
         if found.check != expected.check:
             raise _Difference(f"{where} was changed or added, or the line before it is missing.")
         # As JSON, because to Python 1, 1.0 and true are equal.
-        if msgspec.json.encode(found) != msgspec.json.encode(expected):
+        if msgspec.json.encode(found) != (written := msgspec.json.encode(expected)):
             pairs = zip(COLUMNS, cells_of(found), cells_of(expected), strict=True)
             field = next(name for name, one, other in pairs if one != other)
             raise _Difference(f"{where} was changed: `{field}` does not follow from its id and XDR.")
+        # A key that is given twice decodes to its last value, and another reader may take the first.
+        if isinstance(record, str) and record.strip() != written.decode():
+            raise _Difference(f"{where} is not written as an export writes it. {_RESAVED}")
         if event.id <= previous:
             raise _Difference(f"{where} is out of order.")
         ours = manifest.filters.get("contract", event.contract) == event.contract

@@ -65,6 +65,12 @@ async def test_a_cell_cannot_hide_its_change_behind_the_true_value(database, ids
     assert check_export(file).detail.startswith("Line 3 is not an exported event: its `symbol` is")
 
 
+async def test_a_line_cannot_hide_a_second_value_for_a_key(database, ids, tmp_path):
+    await export(database, file := tmp_path / "a", "jsonl", Filter())
+    file.write_text(file.read_text().replace("{", '{"symbol":"forged",', 1))
+    assert check_export(file).detail.startswith(f"Line 1, event {ids[0]}, is not written as")
+
+
 async def test_filters_and_ledgers_narrow_it(database, ids, chain, tmp_path):
     await export(database, file := tmp_path / "a", "jsonl", Filter(B, "ping"), chain.latest, chain.latest)
     assert [json.loads(line)["id"] for line in file.read_text().splitlines()] == ids[-2:]

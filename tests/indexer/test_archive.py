@@ -226,10 +226,13 @@ async def test_no_echo_of_a_key_is_stored_or_raised(database, tail, user, header
         said = f"{request.raw_path} {'Zq1' if user else key} {html.escape(key)} {json.dumps(key)}"
         return {"error": {"code": -1, "message": said}}
 
-    async with serving(echo) as url, Recorder(database) as recorder:
-        async with Rpc(Endpoint(url.replace("//", f"//{user}") + tail, headers), recorder) as rpc:
-            with pytest.raises(RpcError) as caught:
-                await rpc.health()
+    async with (
+        serving(echo) as url,
+        Recorder(database) as recorder,
+        Rpc(Endpoint(url.replace("//", f"//{user}") + tail, headers), recorder) as rpc,
+    ):
+        with pytest.raises(RpcError) as caught:
+            await rpc.health()
     [(found, body)] = await archived(database)
     assert found.body_redacted
     assert "Zq" not in f"{caught.value} {found} {body}"
