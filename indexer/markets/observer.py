@@ -44,7 +44,7 @@ class Observer:
 
     async def run(self) -> None:
         """Runs until it is cancelled. It outlasts a database that is away, because that is worth an alert."""
-        patience = self._registry.interval + self._registry.budget.cycle
+        patience = self._registry.interval + 2 * self._registry.budget.cycle
         delivering = [self._outbox.keep_delivering()] if self._outbox else []
         await first_of(self._stand_by(), self._watchdog.watch(patience), *delivering)
 
@@ -52,13 +52,19 @@ class Observer:
         """One cycle, after any that is under way, and one try at delivering what alerts there are."""
         try:
             await self._migrate()
-            return await self._turn.run(self._cycle)
+            report = await self._turn.run(self._cycle)
+        except Fenced:
+            raise cycles.NoCycle("Another process began a cycle, so this one was given up. Run it again.") from None
         except psycopg.Error as error:
             self._watchdog.note(f"A cycle cannot run, because the database failed: {reason_of(error)}")
+            await self._deliver()
             raise
-        finally:
-            if self._outbox:
-                await self._outbox.deliver()
+        await self._deliver()
+        return report
+
+    async def _deliver(self) -> None:
+        if self._outbox:
+            await self._outbox.deliver()
 
     async def _migrate(self) -> None:
         async with await self._database.connect() as connection:

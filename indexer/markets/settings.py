@@ -26,7 +26,7 @@ class Registry(Struct, frozen=True):
 
     def conceal(self, error: str) -> str:
         """Errors are published, and some providers put the key in the host's name."""
-        error = Redaction([*self.rpc.secrets, *self.horizon.secrets]).of_text(_URL.sub("[server]", error))
+        error = Redaction([*self.rpc.secrets, *self.horizon.secrets]).of_error(_URL.sub("[server]", error))
         for endpoint in (self.rpc, self.horizon):
             error = re.sub(rf"\b{re.escape(urlsplit(endpoint.url).hostname or '')}\b(:\d+)?", "[server]", error)
         return error

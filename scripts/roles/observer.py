@@ -1,5 +1,6 @@
 """The risk registry's run loop, wired to its settings."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -12,9 +13,12 @@ from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.readmodel.risk.publishing import publish
 from ledgerfold.readmodel.worker import fold_observations
 from ledgerfold.schema.database import Database
+from ledgerfold.scripts.logs import logger
 from ledgerfold.scripts.running import pool
 from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.watches import PROJECTIONS
+
+_FOLD_WITHIN = 120.0  # seconds
 
 
 async def observe(database: Database, settings: Settings, registry: Registry) -> None:
@@ -27,7 +31,11 @@ async def observe_once(settings: Settings, conninfo: str, registry: Registry) ->
     async with pool(settings, conninfo, "risk") as database:
         async with _observer(database, settings, registry) as observer:
             report = await observer.once()
-        await fold_observations(database, PROJECTIONS["risk"])
+        try:
+            async with asyncio.timeout(_FOLD_WITHIN):
+                await fold_observations(database, PROJECTIONS["risk"])
+        except TimeoutError:
+            logger.warning("The runs are logged, and not yet folded. See `ledgerfold status`", action="fold_behind")
     return report
 
 
