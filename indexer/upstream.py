@@ -62,10 +62,13 @@ class Upstream:
         *,
         timeout: float = 30,
         max_reply_bytes: int = MAX_REPLY_BYTES,
+        pace: float = 0,
     ) -> None:
+        """`pace` is the most calls to begin in a second. 0 sets no limit."""
         self.source_key, self.endpoint, self._recorder = source_key, endpoint, recorder
         self._timeout, self._max_reply_bytes = timeout, max_reply_bytes
         self._resume_at = 0.0  # a Retry-After holds for every caller
+        self._spacing, self._turn = 1 / pace if pace else 0, asyncio.Lock()
         if recorder:
             recorder.conceal(endpoint.secrets)
 
@@ -166,8 +169,10 @@ class Upstream:
         return base._replace(path=base.path.rstrip("/") + path).geturl() if path else self.endpoint.url
 
     async def _pause(self) -> None:
-        if (seconds := self._resume_at - time.monotonic()) > 0:
-            await asyncio.sleep(seconds)
+        async with self._turn:  # a slot is taken only when it comes, so a caller that is cancelled wastes none
+            while (seconds := self._resume_at - time.monotonic()) > 0:  # noqa: ASYNC110 (a Retry-After may move it)
+                await asyncio.sleep(seconds)
+            self._resume_at = time.monotonic() + self._spacing
 
     async def _body(self, response: "aiohttp.ClientResponse") -> bytes | None:
         """None if it is too large."""

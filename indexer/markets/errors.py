@@ -2,6 +2,8 @@
 
 from typing import ClassVar, Literal, TypeAlias
 
+from ledgerfold.indexer.upstream import UpstreamError
+
 ErrorKind: TypeAlias = Literal["rate_limited", "transport", "contract", "decode"]
 
 
@@ -37,3 +39,21 @@ class DecodeError(ReadError):
     """A contract gave a well-formed value that does not have the shape its protocol calls for."""
 
     kind, transient = "decode", False
+
+
+class CallFailed(ContractError):
+    """A contract's function ran and failed, or does not exist. Only this may be taken to mean "no value"."""
+
+
+class NoSuchFunction(CallFailed):
+    pass
+
+
+class NoSuchAccount(ContractError):
+    pass
+
+
+def typed(error: UpstreamError) -> ReadError:
+    # The reply's own message, because `Rpc` adds advice about the settings of the event indexer.
+    message = (error.reply and error.reply.error_message) or str(error)
+    return (RateLimited if error.kind == "rate_limit" else TransportError)(message, error.retry_after)

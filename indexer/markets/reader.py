@@ -1,25 +1,37 @@
 """Reads markets from the chain, a cycle at a time."""
 
-from collections.abc import Sequence
-from datetime import datetime
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, Self
-from uuid import UUID
 
-from ledgerfold.indexer.markets.states import RawState
-from ledgerfold.indexer.markets.targets import Target
+import msgspec
+
+from ledgerfold.indexer.archive.replies import Reply
+from ledgerfold.indexer.markets import blend, kinetic
+from ledgerfold.indexer.markets.accounts import read_account
+from ledgerfold.indexer.markets.adapter import Adapter, Sources
+from ledgerfold.indexer.markets.batches import Batches
+from ledgerfold.indexer.markets.contracts import Contracts, Key, fetch, shaped
+from ledgerfold.indexer.markets.errors import DecodeError, ReadError, typed
+from ledgerfold.indexer.markets.evidence import Evidence, Keeper
+from ledgerfold.indexer.markets.states import Account, RawState
+from ledgerfold.indexer.markets.targets import AdapterName, Target
 from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.indexer.stellar.rpc import Rpc
+from ledgerfold.indexer.upstream import Upstream, UpstreamError, gathering
 
 if TYPE_CHECKING:
     from ledgerfold.indexer.archive.recorder import Recorder
 
+__all__ = ["ADAPTERS", "DEFAULT_PACE", "Cycle", "Evidence", "Reader", "Reading"]
+
 DEFAULT_PACE = 8.0  # requests a second to each endpoint; the free mainnet RPC refuses at about 11
-
-
-class Evidence(NamedTuple):
-    """An archived reply."""
-
-    id: UUID
-    hash: bytes
+ADAPTERS: dict[AdapterName, Adapter] = {"BlendAdapter": blend.read, "KineticAdapter": kinetic.read}
 
 
 class Reading(NamedTuple):
@@ -34,22 +46,84 @@ class Reader:
     """Keep one open across cycles: what it learns in one makes the next cheaper. A `pace` of 0 sets no limit."""
 
     def __init__(
-        self, rpc: Endpoint, horizon: Endpoint, recorder: "Recorder | None" = None, *, pace: float = DEFAULT_PACE
+        self,
+        rpc: Endpoint,
+        horizon: Endpoint,
+        recorder: "Recorder | None" = None,
+        *,
+        pace: float = DEFAULT_PACE,
+        timeout: float = 30,
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        raise NotImplementedError
+        self.rpc = Rpc(rpc, recorder, source_key="risk-rpc", timeout=timeout, pace=pace)
+        self.horizon = Upstream("risk-horizon", horizon, recorder, timeout=timeout, pace=pace)
+        self.keeper = Keeper(self.rpc)  # both upstreams have the one recorder
+        self.hints: dict[Target, list[Key]] = {}  # the entries that each market's last reading asked for
+        self._clock = clock
 
     async def __aenter__(self) -> Self:
-        raise NotImplementedError
+        await asyncio.to_thread(import_module, "stellar_sdk")  # now, or it would take a second of the first attempt
+        self._open = AsyncExitStack()
+        await self._open.enter_async_context(self.rpc)
+        await self._open.enter_async_context(self.horizon)
+        return self
 
     async def __aexit__(self, *exception: object) -> None:
-        raise NotImplementedError
+        await self._open.aclose()
+
+    def now(self) -> int:
+        return int(self._clock())
 
     def cycle(self, targets: Sequence[Target], run_id: str | None = None) -> "Cycle":
         """Makes no request. `run_id` is the archive's `collectionRunId`."""
-        raise NotImplementedError
+        self.hints = {target: self.hints[target] for target in targets if target in self.hints}
+        self.keeper.forget_old()
+        return Cycle(self, run_id)
 
 
 class Cycle:
+    """What the readings of one cycle share: batches of stored entries, and admins' accounts."""
+
+    def __init__(self, reader: Reader, run_id: str | None) -> None:
+        self._reader, self._run_id = reader, run_id
+        self._batches = Batches(reader.rpc, reader.hints)
+        self._accounts: dict[str, tuple[Account, list[Reply]]] = {}
+
     async def read(self, target: Target) -> Reading:
         """One attempt, which raises `ReadError`. Cancelling it cancels its requests. Several may run at once."""
-        raise NotImplementedError
+        keep = partial(self._reader.keeper.keep, subject=target.id, run_id=self._run_id)
+        with gathering() as replies:
+            try:
+                raw, ledgers = await self._read(target, replies)
+            except UpstreamError as error:
+                keep([error.reply] if error.reply else replies)
+                raise typed(error) from None
+            except ReadError as error:
+                keep(replies)
+                error.args = (self._reader.rpc.endpoint.redact(str(error)),)
+                raise
+        closed_at = None if raw.closed_at is None else datetime.fromtimestamp(raw.closed_at, UTC)
+        answers = (reply for reply in replies if not reply.error_message or reply.status_code == 404)
+        return Reading(raw, min(ledgers), max(ledgers), closed_at, keep(answers))
+
+    async def _read(self, target: Target, replies: list[Reply]) -> tuple[RawState, set[int]]:
+        reader, batch = self._reader, await self._batches.take(target)
+        replies += batch.replies
+        contracts = Contracts(reader.rpc, batch.entries or await fetch(reader.rpc, reader.hints.get(target, [])))
+        sources = Sources(contracts, partial(self._account, replies), reader.now)
+        try:
+            raw = await ADAPTERS[target.adapter](sources, target.contract_id)
+        except ValueError as error:  # such as an account, where a contract belongs
+            raise DecodeError(f"{target.contract_id} leads to a value that cannot be used: {error}") from None
+        reader.hints[target] = list(contracts.asked)
+        raw = msgspec.structs.replace(raw, closed_at=await contracts.close_time())
+        # A state's limits are checked on decoding, and one that broke them could be logged but never read back.
+        return shaped(msgspec.to_builtins(raw), type(raw), f"The state of {target.contract_id}"), contracts.ledgers
+
+    async def _account(self, replies: list[Reply], address: str) -> Account:
+        if address not in self._accounts:
+            with gathering() as own:
+                self._accounts[address] = await read_account(self._reader.horizon, address, self._reader.now()), own
+        account, own = self._accounts[address]
+        replies += own
+        return account

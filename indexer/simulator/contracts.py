@@ -12,6 +12,10 @@ from ledgerfold.indexer.simulator.state import ContractError
 MAX_KEYS = 200
 LEDGERS_TO_LIVE = 2_073_600
 
+_NO_FUNCTION = (
+    "HostError: Error(WasmVm, MissingValue)\n\nEvent log (newest first):\n"
+    '   0: [Diagnostic Event] data:["trying to invoke non-existent contract function", {}]'
+)
 _NO_EXTENSION = bytes(4)
 _NO_RESOURCES = bytes(32)  # a SorobanTransactionData with an empty footprint
 
@@ -66,9 +70,10 @@ def _simulate(view: View, transaction: str) -> dict[str, object]:
     if not invocation or not (call := invocation.host_function.invoke_contract):
         return {"error": "Transaction contains unsupported operation type"}
     contract = Address.from_xdr_sc_address(call.contract_address).address
-    function = view.chain.state.functions.get((contract, call.function_name.sc_symbol.decode()))
+    name = call.function_name.sc_symbol.decode()
+    function = view.chain.state.functions.get((contract, name))
     if not function:
-        return {"error": "HostError: Error(WasmVm, MissingValue)"}
+        return {"error": _NO_FUNCTION.format(name)}
     try:
         value = function(*(argument.to_xdr_bytes() for argument in call.args))
     except ContractError as error:

@@ -14,7 +14,7 @@ import msgspec
 import uvloop
 from aiohttp import web
 
-from ledgerfold.indexer.simulator import contracts, faults, methods
+from ledgerfold.indexer.simulator import contracts, faults, horizon, methods
 from ledgerfold.indexer.simulator.chain import Chain
 from ledgerfold.indexer.simulator.faults import Fault
 from ledgerfold.indexer.simulator.get_events import get_events
@@ -25,6 +25,7 @@ from ledgerfold.schema.errors import LedgerfoldError
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 512 * 1024
 REQUESTS_KEPT = 10_000
+HORIZON = "horizon"  # stands for a method, where calls to Horizon are counted or made to fail
 
 _MEBIBYTE = 2**20
 _METHODS: dict[str, Callable[[View, Any], dict[str, object] | list[bytes]]] = {
@@ -53,7 +54,7 @@ class _Call(msgspec.Struct):
 
 
 class Simulator:
-    """A Stellar RPC server for a chain. Its attributes may be changed while it runs."""
+    """A Stellar RPC server for a chain, and a Horizon at the same URL. Its attributes may be changed as it runs."""
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class Simulator:
 
     def fail(self, fault: Fault, times: int = 1, method: str | None = "getEvents") -> None:
         """Queue a fault for the next calls of a method, or of any method if that is None."""
-        if method is not None and method not in _METHODS:
+        if method not in (None, HORIZON, *_METHODS):
             raise LedgerfoldError(f"The simulator has no method {method!r}. Choose from {', '.join(_METHODS)}.")
         self._faults[method].extend(repeat(fault, times))
 
@@ -136,6 +137,7 @@ class Simulator:
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         app.router.add_post("/{path:.*}", self._handle)  # providers keep a key in the path
+        app.router.add_get("/{path:.*}accounts/{id}{operations:(/operations)?}", self._handle_horizon)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, listener).start()
@@ -156,8 +158,7 @@ class Simulator:
         self._record(Request(call.method, call.params, request.headers, request.path_qs, time.time()))
         if any(request.headers.get(name) != value for name, value in self.required_headers.items()):
             return web.Response(status=401, text="Unauthorized")
-        queue = self._faults.get(call.method) or self._faults.get(None)
-        fault = queue.popleft() if queue else None
+        fault = self._next_fault(call.method)
         if (response := await faults.http_failure(fault, request, self.retry_after)) is not None:
             return response
         try:
@@ -165,6 +166,19 @@ class Simulator:
         except RpcError as error:
             pieces = _failure(call.id, error)
         return await self._send(request, pieces, fault)
+
+    async def _handle_horizon(self, request: web.Request) -> web.StreamResponse:
+        self._record(Request(HORIZON, dict(request.query), request.headers, request.path_qs, time.time()))
+        fault = self._next_fault(HORIZON)
+        if (response := await faults.http_failure(fault, request, self.retry_after)) is not None:
+            return response
+        with self.chain.lock:
+            document = horizon.answer(self.chain.state.accounts, request)
+        return await self._send(request, [msgspec.json.encode(document)], fault)
+
+    def _next_fault(self, method: str) -> Fault | None:
+        queue = self._faults.get(method) or self._faults.get(None)
+        return queue.popleft() if queue else None
 
     def _record(self, request: Request) -> None:
         self._requests.append(request)

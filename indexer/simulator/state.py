@@ -6,6 +6,8 @@ from hashlib import sha256
 
 from stellar_sdk import Address, xdr
 
+from ledgerfold.indexer.simulator.horizon import Account
+
 _PERSISTENT = xdr.ContractDataDurability.PERSISTENT
 _INSTANCE = xdr.SCVal(xdr.SCValType.SCV_LEDGER_KEY_CONTRACT_INSTANCE)
 
@@ -27,6 +29,7 @@ class State:
     def __init__(self, ledger: Callable[[], int]) -> None:
         self.entries: dict[bytes, Entry] = {}
         self.functions: dict[tuple[str, str], Callable[..., bytes]] = {}
+        self.accounts: dict[str, Account] = {}  # as Horizon serves them
         self._ledger = ledger
         self._storage: dict[str, Mapping[bytes, bytes]] = {}  # by contract, as last given to `replace`
 

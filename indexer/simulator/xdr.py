@@ -38,6 +38,10 @@ def i128(number: int) -> bytes:
     return _I128 + number.to_bytes(16, signed=True)
 
 
+def u128(number: int) -> bytes:
+    return _word(xdr.SCValType.SCV_U128) + number.to_bytes(16)
+
+
 def binary(data: bytes) -> bytes:
     return _word(xdr.SCValType.SCV_BYTES) + _opaque(data)
 
@@ -57,8 +61,13 @@ def vec(*items: bytes) -> bytes:
 
 def struct(fields: Mapping[str, bytes] | None = None, /, **named: bytes) -> bytes:
     """A Symbol-keyed map, sorted by key as the host requires."""
-    entries = [symbol(name) + value for name, value in sorted({**(fields or {}), **named}.items())]
-    return _word(xdr.SCValType.SCV_MAP) + _word(True) + _word(len(entries)) + b"".join(entries)
+    return mapping({symbol(name): value for name, value in sorted({**(fields or {}), **named}.items())})
+
+
+def mapping(entries: Mapping[bytes, bytes]) -> bytes:
+    """A map, in the order given."""
+    body = b"".join(key + value for key, value in entries.items())
+    return _word(xdr.SCValType.SCV_MAP) + _word(True) + _word(len(entries)) + body
 
 
 @lru_cache(maxsize=2**16)

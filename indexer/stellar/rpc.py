@@ -66,6 +66,7 @@ async def from_any_node(ask: Callable[[], Awaitable[T]]) -> T:
 class Health(Struct, rename="camel"):
     oldest_ledger: int
     latest_ledger: int
+    latest_ledger_close_time: Annotated[int, Meta(ge=0, lt=2**37)] | None = None  # from version 27.1
 
 
 class Ledger(Struct):
@@ -108,8 +109,9 @@ class Rpc(Upstream):
         source_key: str = "stellar-rpc",
         timeout: float = 30,
         max_reply_bytes: int = MAX_REPLY_BYTES,
+        pace: float = 0,
     ) -> None:
-        super().__init__(source_key, endpoint, recorder, timeout=timeout, max_reply_bytes=max_reply_bytes)
+        super().__init__(source_key, endpoint, recorder, timeout=timeout, max_reply_bytes=max_reply_bytes, pace=pace)
 
     async def health(self) -> Health:
         return self.parse(await self.call("getHealth"), Health)
