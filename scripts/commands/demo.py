@@ -7,7 +7,7 @@ from ledgerfold.scripts.commands.common import configured
 
 _TOUR = """
 Ledgerfold demo. All of this data is simulated: it comes from no Stellar network.
-Four tokens trade and a DAO lends, on a chain that closes a ledger every second.
+Four tokens trade, a DAO lends and four markets are scored, on a chain that closes a ledger every second.
 
   API docs    {url}/docs
   Status      {url}/api/v1/status
@@ -17,6 +17,8 @@ Four tokens trade and a DAO lends, on a chain that closes a ledger every second.
   DAO totals  {url}/api/stats
   DAO loans   {url}/api/loans
   DAO live    curl -N {url}/api/stream
+  Markets     {url}/api/v1/protocols
+  A score     {url}/api/v1/protocol/{market}
 
 Ctrl-C stops it and deletes its database.
 """
@@ -31,20 +33,29 @@ def demo() -> None:
     with configured(only={"HOST", "PORT", "LOG_LEVEL"}) as settings:
         from ledgerfold.schema.embedded import temporary_postgres
         from ledgerfold.scripts.logs import erase_bars
+        from ledgerfold.scripts.registry import registry_of
         from ledgerfold.scripts.roles import start_api, start_chain, start_worker
         from ledgerfold.scripts.running import postgres
         from ledgerfold.scripts.tree import Tree
 
         with postgres(settings, temporary_postgres()) as conninfo, Tree() as tree:
-            rpc, contracts = start_chain(tree).hear()
-            simulated = replace(settings, soroban_rpc_url=rpc, poll_interval_ms=250)
+            rpc, contracts, markets = start_chain(tree).hear()
+            simulated = replace(
+                settings,
+                soroban_rpc_url=rpc,
+                poll_interval_ms=250,
+                risk_rpc_url=rpc,
+                risk_horizon_url=rpc,
+                risk_interval_ms=10_000,
+                risk_requests_per_second=0,
+            )
             api = start_api(tree, settings, conninfo, simulated.endpoint)
             wanted = {contract: ["dao" if name == "DAO" else "token"] for name, contract in contracts.items()}
-            start_worker(tree, simulated, conninfo, wanted)
+            start_worker(tree, simulated, conninfo, wanted, registry=registry_of(simulated, markets))
             url = api.hear().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
             tree.wait_for(lambda: _has_folded(conninfo) and _answers(f"{url}/ready"))
             erase_bars()
-            click.echo(_TOUR.format(url=url, token=contracts["USDX"]))
+            click.echo(_TOUR.format(url=url, token=contracts["USDX"], market=markets[0].id))
             tree.wait()
 
 
@@ -53,7 +64,7 @@ def _has_folded(conninfo: str) -> bool:
     import psycopg
 
     with psycopg.connect(conninfo) as connection, suppress(psycopg.errors.UndefinedTable):
-        return connection.execute("select distinct build from ledgerfold.checkpoints").rowcount == 2  # token and dao
+        return connection.execute("select distinct build from ledgerfold.checkpoints").rowcount == 3  # token, dao, risk
     return False
 
 

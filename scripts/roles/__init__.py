@@ -1,12 +1,22 @@
 """The worker, the API and the demo's chain. In a tree, each is imported only by the process that plays it."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ledgerfold.indexer.markets.settings import Registry
+from ledgerfold.indexer.markets.targets import Target
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.tree import Announcement, Tree
 from ledgerfold.scripts.watches import FoldSettings
+
+
+class Stage(NamedTuple):
+    """What the demo's chain holds."""
+
+    url: str  # of its RPC and its Horizon
+    contracts: dict[str, str]  # of the tokens and the DAO, by name
+    markets: tuple[Target, ...]
 
 
 def start_worker(
@@ -38,9 +48,8 @@ def start_api(tree: Tree, settings: Settings, conninfo: str, rpc: Endpoint | Non
     return listening
 
 
-def start_chain(tree: Tree) -> Announcement[tuple[str, dict[str, str]]]:
-    """It announces the simulated RPC's URL, and the contracts of the tokens and the DAO, by name."""
-    serving = Announcement[tuple[str, dict[str, str]]](tree)
+def start_chain(tree: Tree) -> Announcement[Stage]:
+    serving = Announcement[Stage](tree)
 
     def play() -> None:
         from ledgerfold.scripts.roles.chain import play_chain

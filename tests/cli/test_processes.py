@@ -159,6 +159,7 @@ def test_demo_lives_and_ignores_a_real_deployment(ledgerfold, database_url, node
         for url in urls:
             with client.stream("GET", url) as response:
                 assert response.status_code == 200, url
+    demo.until(lambda: all(each["safetyScore"] for each in ledgerfold.get("/api/v1/protocols")["protocols"]))
     folded = demo.until(lambda: ledgerfold.get("/api/v1/status")["foldedLedger"])
     demo.until(lambda: ledgerfold.get("/api/v1/status")["foldedLedger"] > max(folded, 1721))
 
