@@ -170,7 +170,9 @@ class Upstream:
 
     async def _pause(self) -> None:
         async with self._turn:  # a slot is taken only when it comes, so a caller that is cancelled wastes none
-            while (seconds := self._resume_at - time.monotonic()) > 0:  # noqa: ASYNC110 (a Retry-After may move it)
+            waited_for = 0.0
+            while self._resume_at > waited_for and (seconds := self._resume_at - time.monotonic()) > 0:
+                waited_for = self._resume_at  # a Retry-After may move it meanwhile
                 await asyncio.sleep(seconds)
             self._resume_at = time.monotonic() + self._spacing
 

@@ -50,7 +50,7 @@ class _Simulation(Struct, rename="camel"):
 
 def shaped(value: object, shape: type[T] | Any, origin: object) -> T:
     try:
-        return msgspec.convert(value, shape)  # type: ignore[no-any-return]
+        return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise DecodeError(f"{origin} has an unexpected shape: {error}") from None
 
@@ -123,7 +123,7 @@ class Contracts:
         if simulation.restore_preamble:
             raise ContractError(f"{name} needs an archived entry, so its answer is not current data.")
         try:
-            (returned,) = simulation.results or ()
+            (returned,) = simulation.results or []
             value = to_python(base64.b64decode(returned.xdr, validate=True))
         except ValueError:
             raise self._rpc.failed(reply, f"The simulation of {name} gave no readable result", "garbled") from None

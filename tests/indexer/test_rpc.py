@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import gzip
 import json
@@ -103,7 +104,7 @@ async def test_a_retry_after_date_holds_back_every_method(node, monkeypatch):
     async def sleep(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr("ledgerfold.indexer.upstream.asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("ledgerfold.indexer.upstream.asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock))
     node.retry_after = format_datetime(datetime.now(UTC) + timedelta(minutes=30), usegmt=True)
     node.fail(Fault.RATE_LIMIT_RETRY_AFTER, method=None)
     async with Rpc(Endpoint(node.url)) as rpc:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from base64 import b64decode
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from pathlib import Path
@@ -15,7 +16,7 @@ from ledgerfold.indexer.markets import batches
 from ledgerfold.indexer.markets.errors import ContractError, DecodeError, RateLimited, TransportError
 from ledgerfold.indexer.markets.reader import Reader
 from ledgerfold.indexer.markets.targets import MAINNET_TARGETS, Target
-from ledgerfold.indexer.simulator import Chain, Fault, Node, Simulator, xdr
+from ledgerfold.indexer.simulator import Chain, Fault, Node, Simulator, contracts, xdr
 from ledgerfold.indexer.simulator.horizon import Operation
 from ledgerfold.indexer.simulator.markets import MarketActivity, load
 from ledgerfold.indexer.simulator.markets.parts import variant
@@ -95,8 +96,9 @@ async def test_a_state_is_read_back_as_it_was_loaded(world, stored):
 
 
 @recorded
-async def test_the_captures_are_read_back_exactly(world):
-    for raw in cases("captures.json"):
+@pytest.mark.parametrize("name", ["captures.json", "cases-blend.json", "cases-kinetic.json"])
+async def test_recorded_states_are_read_back_exactly(world, name):
+    for raw in cases(name):
         load(world.chain, raw)
         async with reading(world.node, clock=lambda raw=raw: raw["fetchedAt"]) as reader:
             assert plain((await read_all(reader, [raw]))[0]) == raw
@@ -177,6 +179,24 @@ async def test_a_failure_while_prices_are_asked_for_singly_is_not_no_price(world
     async with reading(world.node, timeout=0.5 if fault is Fault.HANG else 30) as reader:
         with pytest.raises(error):
             await read_all(reader, [world.router])
+
+
+@pytest.mark.parametrize(
+    ("said", "error"),
+    [
+        ({"error": "preflight queue full"}, TransportError),
+        ({"error": f"HostError: Error(Storage, InternalError) {KEY}"}, TransportError),
+        ({"restorePreamble": {"minResourceFee": "1"}}, ContractError),
+    ],
+)
+async def test_a_busy_node_or_an_archived_price_is_not_no_price(world, said, error, monkeypatch):
+    def simulate(view, transaction, original=contracts._simulate):
+        return original(view, transaction) | (said if b"get_asset_prices" in b64decode(transaction) else {})
+
+    monkeypatch.setattr(contracts, "_simulate", simulate)
+    with pytest.raises(error, match="get_asset_prices_vec_fresh") as raised:
+        await read(world, world.router)
+    assert KEY not in str(raised.value)
 
 
 async def test_what_a_contract_lacks_is_null_for_that_reserve_alone(world):
