@@ -1,3 +1,5 @@
+from typing import BinaryIO
+
 import click
 
 from ledgerfold.scripts.commands.common import configured
@@ -55,3 +57,19 @@ def alert_test(dry_run: bool) -> None:
             click.echo("The webhook took the test alert.")
         else:
             raise LedgerfoldError("There is no webhook to send to. Set RISK_ALERT_WEBHOOK_URL, or give --dry-run.")
+
+
+@risk.command()
+@click.option("--methodology", type=click.Choice(["1", "2"]), help="Default: RISK_METHODOLOGY, or else 2.")
+@click.argument("file", type=click.File("rb"))
+def score(methodology: str | None, file: BinaryIO) -> None:
+    """Score the raw states in FILE; `-` is standard input.
+
+    Reads JSON lines of {adapter, raw}, and writes one line each of {safetyScore, factors, operationalState}.
+    It needs no database and no network.
+    """
+    with configured(only=() if methodology else ["risk_methodology"]) as settings:
+        from ledgerfold.scripts.scoring import score_lines
+
+        for line in score_lines(file, int(methodology or settings.risk_methodology)):
+            click.echo(line)

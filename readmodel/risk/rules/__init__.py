@@ -1,0 +1,1 @@
+"""The methodologies, written against the inputs that all protocols share."""
