@@ -68,7 +68,7 @@ def score(methodology: str | None, file: BinaryIO) -> None:
     Reads JSON lines of {adapter, raw}, and writes one line each of {safetyScore, factors, operationalState}.
     It needs no database and no network.
     """
-    with configured(only=() if methodology else ["risk_methodology"]) as settings:
+    with configured(only=() if methodology else {"RISK_METHODOLOGY"}) as settings:
         from ledgerfold.scripts.scoring import score_lines
 
         for line in score_lines(file, int(methodology or settings.risk_methodology)):

@@ -215,7 +215,11 @@ def _oldest_first(reserve: Reserve) -> tuple[bool, int]:
 
 
 def _balance(reserve: Reserve) -> str:
-    return f"{short(reserve.asset)} has {reserve.borrowed:,.2f} borrowed of {reserve.supplied:,.2f} supplied"
+    return f"{short(reserve.asset)} has {_tokens(reserve.borrowed)} borrowed of {_tokens(reserve.supplied)} supplied"
+
+
+def _tokens(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 1 else f"{amount:.3g}"
 
 
 def _admin_by_count(admin: Admin) -> str:
