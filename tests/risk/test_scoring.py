@@ -132,16 +132,10 @@ def test_version_2_rounds_every_exact_tie_up(adapter):
 
 
 def test_version_2_rounds_a_tied_total_up():
-    def ties(methodology):
-        results = [
-            scored(state("blend", [reserve(100, debt)], account(own=own, recent=own)), methodology)
-            for debt in range(80)
-            for own in range(6)
-        ]
-        totals = [(sum(map(int.__mul__, (20, 25, 20, 15, 20), each.values)), each.safety_score) for each in results]
-        return {score * 100 - total for total, score in totals if total % 100 == 50}
-
-    assert (ties(1), ties(2)) == ({-50, 50}, {50})
+    raw = state("blend", [reserve(100, 69, age=366)], account(own=2, recent=2))
+    first, second = scored(raw, 1), scored(raw, 2)
+    assert first.values == second.values == (0, 89, 84, 31, 14)  # exactly 46.5
+    assert (first.safety_score, second.safety_score) == (46, 47)
 
 
 @either_protocol
