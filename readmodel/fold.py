@@ -37,7 +37,14 @@ class _Route(NamedTuple):
 
 
 class Fold:
-    def __init__(self, projection: Projection, stored: Stored, *, empty: bool) -> None:
+    def __init__(
+        self,
+        projection: Projection,
+        stored: Stored,
+        *,
+        empty: bool,
+        decoder_of: Callable[[Any], Callable[[RawEvent], Any]] = lambda event_type: event_type.__decode__,
+    ) -> None:
         self.caches = [RowCache(row_type, whole=empty) for row_type in projection.row_types]
         self._stored, self._turn, self._halts = stored, Turn(), projection.halts
         self._maybe_small = set() if empty else set(self.caches)
@@ -46,7 +53,7 @@ class Fold:
         for event_type, function, takes in projection.handlers:
             tables = tuple(each(rows, self._turn) if is_tables(each) else rows[each] for each in takes)
             for symbol in event_type.__symbols__ or [None]:
-                self._routes.setdefault(symbol, []).append(_Route(event_type.__decode__, function, tables))
+                self._routes.setdefault(symbol, []).append(_Route(decoder_of(event_type), function, tables))
 
     async def apply(
         self, events: Sequence[RawEvent], deployments: Mapping[str, int], settings: object
