@@ -9,7 +9,9 @@ from ledgerfold.indexer.simulator.activity import TokenActivity
 from ledgerfold.indexer.simulator.chain import MAINNET, TESTNET, Chain
 from ledgerfold.indexer.simulator.faults import Fault
 from ledgerfold.indexer.simulator.history import TokenHistory
+from ledgerfold.indexer.simulator.lake import write_lake
 from ledgerfold.indexer.simulator.ledger import Stage
+from ledgerfold.indexer.simulator.metadata import close_meta
 from ledgerfold.indexer.simulator.node import Node
 from ledgerfold.indexer.simulator.process import SimulatorProcess
 from ledgerfold.indexer.simulator.server import Request, Simulator
@@ -28,5 +30,7 @@ __all__ = [
     "Stage",
     "TokenActivity",
     "TokenHistory",
+    "close_meta",
+    "write_lake",
     "xdr",
 ]

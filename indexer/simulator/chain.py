@@ -14,7 +14,7 @@ from stellar_sdk import Network
 
 from ledgerfold.indexer.simulator import recorded, xdr
 from ledgerfold.indexer.simulator.events import Events
-from ledgerfold.indexer.simulator.headers import Headers
+from ledgerfold.indexer.simulator.headers import PROTOCOL, Headers
 from ledgerfold.indexer.simulator.ledger import OpenLedger, Stage, Xdr
 from ledgerfold.indexer.simulator.state import State
 from ledgerfold.indexer.stellar.position import LAST_LEDGER, Position, position_at
@@ -38,11 +38,13 @@ class Chain:
         passphrase: str = TESTNET,
         seed: int = 0,
         started_at: int = _NEW_YEAR_2026,
+        protocol: int = PROTOCOL,
     ) -> None:
         if retention < 1:
             raise LedgerfoldError(f"A chain must retain at least 1 ledger, not {retention}.")
         self.retention = retention
         self.passphrase = passphrase
+        self.protocol = protocol
         self.lock = threading.RLock()
         self._salt = sha256(b"seed %d" % seed).digest()
         self._begin(first_ledger, started_at)
@@ -157,7 +159,7 @@ class Chain:
         if not 1 <= first_ledger < LAST_LEDGER:
             raise LedgerfoldError(f"The first ledger must be from 1 to {LAST_LEDGER - 1}, not {first_ledger}.")
         self.closed = Events()
-        self.headers = Headers(first_ledger, closed_at, self._salt)
+        self.headers = Headers(first_ledger, closed_at, self._salt, protocol=self.protocol)
         self.state = State(lambda: self.latest)
         self._advance_to(first_ledger)
 

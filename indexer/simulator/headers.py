@@ -22,8 +22,9 @@ class Headers:
     ledgers, which bounds the cost of a hash however far the history reaches.
     """
 
-    def __init__(self, first: int, closed_at: int, salt: bytes, span: int = 2**32) -> None:
+    def __init__(self, first: int, closed_at: int, salt: bytes, span: int = 2**32, protocol: int = PROTOCOL) -> None:
         self.first = first
+        self._protocol = protocol
         self._span = span
         self._marks = [(first, closed_at, salt)]
         self._runs: dict[int, bytearray] = {}
@@ -57,7 +58,7 @@ class Headers:
 
     def _pack(self, ledger: int, previous: bytearray) -> bytes:
         closed_at, salt = self._time_and_salt(ledger)
-        return _HEADER.pack(PROTOCOL, previous, salt, closed_at, ledger, 10**18, 100, 5_000_000, 1000)
+        return _HEADER.pack(self._protocol, previous, salt, closed_at, ledger, 10**18, 100, 5_000_000, 1000)
 
     def _time_and_salt(self, ledger: int) -> tuple[int, bytes]:
         following = bisect_right(self._marks, ledger, key=itemgetter(0))

@@ -6,7 +6,7 @@ import msgspec
 
 from ledgerfold.indexer.simulator.faults import unhealthy
 from ledgerfold.indexer.simulator.get_events import Pagination, Unsigned
-from ledgerfold.indexer.simulator.headers import PROTOCOL
+from ledgerfold.indexer.simulator.metadata import close_meta
 from ledgerfold.indexer.simulator.node import View
 from ledgerfold.indexer.simulator.protocol import INVALID_PARAMS, INVALID_REQUEST, RpcError, parse
 
@@ -30,12 +30,12 @@ def get_health(view: View, params: Any) -> dict[str, object]:
 
 
 def get_network(view: View, params: Any) -> dict[str, object]:
-    return {"passphrase": view.chain.passphrase, "protocolVersion": PROTOCOL}
+    return {"passphrase": view.chain.passphrase, "protocolVersion": view.chain.protocol}
 
 
 def get_latest_ledger(view: View, params: Any) -> dict[str, object]:
     headers, ledger = view.chain.headers, view.latest
-    result = {"id": headers.hash(ledger).hex(), "protocolVersion": PROTOCOL, "sequence": ledger}
+    result = {"id": headers.hash(ledger).hex(), "protocolVersion": view.chain.protocol, "sequence": ledger}
     if view.settings.version < 25:
         return result
     return result | {
@@ -87,7 +87,7 @@ def _ledger(view: View, ledger: int) -> dict[str, object]:
         "sequence": ledger,
         "ledgerCloseTime": str(headers.close_time(ledger)),
         "headerXdr": headers.history_entry(ledger),
-        "metadataXdr": _metadata(view, ledger),
+        "metadataXdr": close_meta(view.chain, ledger) if view.node.archive else _metadata(view, ledger),
     }
 
 

@@ -14,7 +14,7 @@ class Node:
     stalled_at: int | None = None
     """The ledger past which it ingests nothing."""
     archive: bool = False
-    """Whether getLedgers reaches back past its retention."""
+    """Whether getLedgers reaches back past its retention, and gives each ledger's transactions and events."""
     chain: Chain | None = None
     """Another chain to serve, as a wrong node would."""
 
