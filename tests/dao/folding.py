@@ -8,7 +8,7 @@ from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.readmodel import FailedCheck
 from ledgerfold.readmodel.dao import dao, tables
-from ledgerfold.readmodel.fold import Fold
+from ledgerfold.readmodel.testing import fold
 
 CONTRACT = xdr.contract(0)
 
@@ -42,27 +42,26 @@ class Tables:
 
 
 class Folded(Tables):
-    """The real fold, with every row in its cache and no database."""
+    """The test kit's fold, following a simulated chain."""
 
     def __init__(self, **settings):
-        self._fold, self._settings = Fold(dao, None, empty=True), dao.settings_from(settings)
-        self._seen = 0
-        self.quarantine = []
+        self._folded, self._seen = fold(dao, settings=settings, strict=False), 0
 
     def skip(self, chain):
         """As if indexing began only now."""
         self._seen = len(chain.closed.rendered)
 
     async def catch_up(self, chain):
-        events = [_decode(event) for event in chain.closed.rendered[self._seen :]]
-        self._seen += len(events)
-        failures = await self._fold.apply(events, {CONTRACT: 1}, self._settings)
-        self.quarantine += [(failure.event.symbol, failure.reason) for failure in failures]
+        self._folded.then(map(_decode, chain.closed.rendered[self._seen :]))
+        self._seen = len(chain.closed.rendered)
         return self
 
+    @property
+    def quarantine(self):
+        return [(event.symbol, reason) for event, reason in self._folded.quarantine]
+
     def table(self, row_type):
-        [cache] = [cache for cache in self._fold.caches if cache.row_type is row_type]
-        return {key: row.untraced() for key, row in cache.rows[1].items() if row}
+        return {attrgetter(*row_type.__table__.key)(row): row for row in self._folded.rows(row_type)}
 
 
 class Stored(Tables):

@@ -20,7 +20,10 @@ from ledgerfold.indexer.simulator.xdr import (
     vec,
     void,
 )
+from ledgerfold.indexer.stellar.position import position_at
+from ledgerfold.readmodel.testing import fold, raw
 from ledgerfold.readmodel.token import token
+from ledgerfold.readmodel.token.events import Transfer
 from ledgerfold.readmodel.token.tables import Account, AdminChange, Approval, Authorization, Movement
 from tests.indexing import SHARED, Indexer, needs_shared
 
@@ -28,17 +31,15 @@ TOKEN, OTHER = contract(1), contract(2)
 ADMIN, ANA, BO = sorted(account(n) for n in range(3))
 
 
-@pytest.fixture
-async def fold(chain, indexer):
-    await indexer.watch({TOKEN: ["token"]})
+def emitted(*events):
+    return [
+        raw([symbol(name), *(address(t) if isinstance(t, str) else t for t in topics)], data)
+        for name, topics, data in events
+    ]
 
-    async def fold(*events):
-        for name, topics, data in events:
-            chain.emit(TOKEN, [symbol(name), *(address(t) if isinstance(t, str) else t for t in topics)], data)
-        chain.close()
-        await indexer.catch_up()
 
-    return fold
+def folding(*events, **options):
+    return fold(token, emitted(*events), **options)
 
 
 def moves(movements):
@@ -47,8 +48,8 @@ def moves(movements):
 
 @pytest.mark.parametrize("asset", [[], [string("native")]], ids=["sep-41", "asset contract"])
 @pytest.mark.parametrize("amount", [i128, lambda n: struct(amount=i128(n), extra=vec(u32(1)))], ids=["bare", "map"])
-async def test_each_kind_of_movement_is_folded_in_each_shape(fold, indexer, asset, amount):
-    await fold(
+def test_each_kind_of_movement_is_folded_in_each_shape(asset, amount):
+    folded = folding(
         ("mint", [ANA, *asset], amount(100)),
         ("mint", [ADMIN, ANA, *asset], amount(200)),
         ("transfer", [ANA, BO, *asset], amount(50)),
@@ -56,7 +57,7 @@ async def test_each_kind_of_movement_is_folded_in_each_shape(fold, indexer, asse
         ("clawback", [BO, *asset], amount(3)),
         ("clawback", [ADMIN, BO, *asset], amount(2)),
     )
-    assert moves(await indexer.rows(Movement)) == [
+    assert moves(folded.rows(Movement)) == [
         ("mint", None, ANA, 100),
         ("mint", None, ANA, 200),
         ("transfer", ANA, BO, 50),
@@ -64,13 +65,13 @@ async def test_each_kind_of_movement_is_folded_in_each_shape(fold, indexer, asse
         ("clawback", BO, None, 3),
         ("clawback", BO, None, 2),
     ]
-    assert await indexer.rows(Account) == [Account(ANA, 300, 57, 243), Account(BO, 50, 5, 45)]
+    assert folded.rows(Account) == [Account(ANA, 300, 57, 243), Account(BO, 50, 5, 45)]
 
 
-async def test_a_muxed_id_is_kept_with_its_type(fold, indexer):
+def test_a_muxed_id_is_kept_with_its_type():
     ids = [u64(2**64 - 1), string("rent"), string(b"a\0\xff\\\t\n"), binary(b"\1" * 32), void()]
-    await fold(*(("transfer", [ANA, BO], struct(amount=i128(1), to_muxed_id=each)) for each in ids))
-    assert [(each.muxed_id, each.muxed_id_type) for each in await indexer.rows(Movement)] == [
+    folded = folding(*(("transfer", [ANA, BO], struct(amount=i128(1), to_muxed_id=each)) for each in ids))
+    assert [(each.muxed_id, each.muxed_id_type) for each in folded.rows(Movement)] == [
         ("18446744073709551615", "id"),
         ("rent", "text"),
         ("a\\x00\\xff\\\\\t\n", "text"),
@@ -79,47 +80,50 @@ async def test_a_muxed_id_is_kept_with_its_type(fold, indexer):
     ]
 
 
-async def test_the_last_approval_authorization_and_each_admin_change_are_kept(fold, indexer, chain):
-    await fold(
+def test_the_last_approval_authorization_and_each_admin_change_are_kept():
+    folded = folding(
         ("approve", [ANA, BO], vec(i128(5), u32(2000))),
         ("set_authorized", [ANA, string("native")], boolean(True)),
-    )
-    await fold(
         ("approve", [ANA, BO, string("native")], struct(amount=i128(9), live_until_ledger=u32(3000))),
         ("set_authorized", [ADMIN, ANA, string("native")], boolean(False)),
         ("set_admin", [ADMIN, string("native")], address(BO)),
     )
-    assert await indexer.rows(Approval) == [Approval(ANA, BO, 9, 3000, chain.latest)]
-    assert await indexer.rows(Authorization) == [Authorization(ANA, False, chain.latest)]
-    assert await indexer.rows(AdminChange) == [AdminChange(chain.events[-1]["id"], ADMIN, BO, chain.latest)]
+    assert folded.rows(Approval) == [Approval(ANA, BO, 9, 3000, 3)]
+    assert folded.rows(Authorization) == [Authorization(ANA, False, 4)]
+    assert folded.rows(AdminChange) == [AdminChange(position_at(5, 1), ADMIN, BO, 5)]
 
 
-async def test_network_fees_count_even_for_failed_transactions_and_a_contracts_own_fee_event_does_not(
-    fold, indexer, chain
-):
+def test_network_fees_count_even_for_failed_transactions_and_a_contracts_own_fee_event_does_not(chain):
     chain.charge_fee(TOKEN, ANA, 100, successful=False)
     chain.charge_fee(TOKEN, ANA, -30, stage=Stage.AFTER_ALL)
-    await fold(("fee", [BO], i128(999)))
-    assert moves(await indexer.rows(Movement)) == [("fee", ANA, None, 100), ("refund", None, ANA, 30)]
-    assert await indexer.rows(Account) == [Account(ANA, 30, 100, -70)]
+    chain.emit(TOKEN, [symbol("fee"), address(BO)], i128(999))
+    chain.close()
+    folded = fold(token, chain.events)
+    assert moves(folded.rows(Movement)) == [("fee", ANA, None, 100), ("refund", None, ANA, 30)]
+    assert folded.rows(Account) == [Account(ANA, 30, 100, -70)]
 
 
-async def test_a_transfer_to_oneself_counts_both_ways(fold, indexer):
-    await fold(("transfer", [ANA, ANA], i128(5)))
-    assert await indexer.rows(Account) == [Account(ANA, 5, 5, 0)]
+def test_a_transfer_to_oneself_counts_both_ways():
+    folded = fold(token, [Transfer(sender=ANA, recipient=ANA, asset=None, amount=5)])
+    assert folded.rows(Account) == [Account(ANA, 5, 5, 0)]
 
 
-async def test_sums_stay_exact_past_128_bits(fold, indexer):
+async def test_sums_stay_exact_past_128_bits_in_postgres(chain, indexer):
     amounts = [2**63, 2**127 - 1, 2**127 - 1, 2**127 - 1, -(2**127)]
+    await indexer.watch({TOKEN: ["token"]})
     for amount in amounts:
-        await fold(("mint", [ANA], i128(amount)))
+        chain.emit(TOKEN, [symbol("mint"), address(ANA)], i128(amount))
+        chain.close()
+        await indexer.catch_up()
     assert await indexer.rows(Account) == [Account(ANA, sum(amounts), 0, sum(amounts))]
 
 
-async def test_a_transfer_of_something_else_than_an_amount_is_quarantined(fold, indexer, chain):
-    await fold(("transfer", [ANA, BO], u32(7)), ("transfer", [ANA], i128(1)), ("unheard_of", [], void()))
-    assert await indexer.rows(Movement) == []
-    assert list((await indexer.quarantine()).values()) == [
+def test_a_transfer_of_something_else_than_an_amount_is_quarantined():
+    folded = folding(
+        ("transfer", [ANA, BO], u32(7)), ("transfer", [ANA], i128(1)), ("unheard_of", [], void()), strict=False
+    )
+    assert folded.rows(Movement) == []
+    assert [reason for _, reason in folded.quarantine] == [
         "DecodeError: the data is U32, not I128 or MAP",
         "DecodeError: it has 2 topics, not 3 or 4",
     ]
@@ -172,6 +176,9 @@ async def test_a_lively_history_sums_as_the_sdk_says_live_and_after_a_reindex(ch
         await indexer.catch_up()
     live = [await indexer.rows(each) for each in token.row_types]
     assert await flows_in_the_tables(indexer, chain.events) == flows_by_the_sdk(chain.events)
+    assert fold(token, chain.events).rows(Account, activity.contracts[0]) == await indexer.rows(
+        Account, activity.contracts[0]
+    )
     await indexer.reindex()
     assert [await indexer.rows(each) for each in token.row_types] == live
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import structlog
 
-from tests.postgres import empty_database
+from ledgerfold.scripts.fixtures import empty_database
 from tests.soak.casts import Processes, Threads
 from tests.soak.sabotage import SABOTAGES
 from tests.soak.simulation import Simulation
