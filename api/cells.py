@@ -20,7 +20,7 @@ class _Form(NamedTuple):
     wire: Any  # its type in JSON
     expected: str
     parse: Callable[[str], object]
-    to_wire: Callable[[Any], str] | None = None
+    to_wire: Callable[[Any], object] | None = None
 
 
 def _whole(text: str) -> int:
@@ -43,6 +43,7 @@ _FORMS: dict[TypeName, _Form] = {
         _Time, "a time such as 2026-11-21T10:30:00Z", lambda text: msgspec.convert(text, _Time).astimezone(UTC)
     ),
     "date": _Form(date, "a date such as 2026-11-21", lambda text: msgspec.convert(text, date)),
+    "json": _Form(Any, "JSON", str, msgspec.Raw),
 }
 
 

@@ -10,9 +10,10 @@ from operator import attrgetter
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import msgspec
 from msgspec import Struct
 
-TypeName: TypeAlias = Literal["integer", "number", "float", "boolean", "text", "bytes", "time", "date"]
+TypeName: TypeAlias = Literal["integer", "number", "float", "boolean", "text", "bytes", "time", "date", "json"]
 
 MAX_KEY_BYTES = 512  # so that the widest index entry stays under Postgres's limit of 2,704
 
@@ -35,6 +36,13 @@ def _is_utc(times: Sequence[datetime]) -> bool:
     return all(zone and zone.utcoffset(None) == timedelta(0) for zone in set(map(attrgetter("tzinfo"), times)))
 
 
+def _is_json(texts: Sequence[str]) -> bool:
+    try:
+        return all(map(msgspec.json.Decoder(msgspec.Raw).decode, texts))
+    except ValueError:
+        return False
+
+
 class ColumnType(NamedTuple):
     python: type
     sql: str
@@ -52,6 +60,7 @@ TYPES: dict[TypeName, ColumnType] = {
     "bytes": ColumnType(bytes, "bytea", "bytes", from_json="decode({0}, 'base64')"),
     "time": ColumnType(datetime, "timestamptz", "a datetime in UTC", _is_utc),
     "date": ColumnType(date, "date", "a date"),
+    "json": ColumnType(str, "text", "JSON text, as from as_json(value)", _is_json),
 }
 
 

@@ -1,5 +1,6 @@
 """The types that events and tables are declared with, and how an annotation is taken apart."""
 
+import inspect
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
@@ -7,19 +8,32 @@ from ledgerfold.indexer.stellar.values import Kind
 from ledgerfold.schema.errors import LedgerfoldError
 
 T = TypeVar("T")
+K = TypeVar("K")
 
 
 class DeclarationError(LedgerfoldError):
     """A mistake in a projection's own code."""
 
 
-TOPIC, NUMBER = "topic", "number"
+def callers_line() -> str:
+    """The file and line from which the running function was called."""
+    frame = inspect.stack(0)[2]
+    return f"{frame.filename}:{frame.lineno}"
+
+
+TOPIC, NUMBER, JSON = "topic", "number", "json"
 
 # A field that comes from a topic rather than from the data.
 Topic: TypeAlias = Annotated[T, TOPIC]
 
 # A ledger number or a count. It is served as a JSON number, where a plain `int` is served as a decimal string.
 Number: TypeAlias = Annotated[int, NUMBER]
+
+# A column that holds a nested value, as `as_json` writes it.
+Json: TypeAlias = Annotated[str, JSON]
+
+# A map as its entries in order, for keys that a `dict` cannot have.
+Pairs: TypeAlias = Annotated[list[tuple[K, T]], Kind.MAP]
 
 # In an event, each of these accepts one kind of value. A plain `int` accepts any integer, and `str` any text.
 U32: TypeAlias = Annotated[int, Kind.U32, NUMBER]
@@ -30,6 +44,8 @@ U128: TypeAlias = Annotated[int, Kind.U128]
 I128: TypeAlias = Annotated[int, Kind.I128]
 U256: TypeAlias = Annotated[int, Kind.U256]
 I256: TypeAlias = Annotated[int, Kind.I256]
+Timepoint: TypeAlias = Annotated[int, Kind.TIMEPOINT]
+Duration: TypeAlias = Annotated[int, Kind.DURATION]
 Address: TypeAlias = Annotated[str, Kind.ADDRESS]
 
 
@@ -38,6 +54,7 @@ class Option(NamedTuple):
 
     type: Any
     marks: tuple[object, ...]
+    only: tuple[object, ...] = ()  # the values of a Literal
 
 
 def options_of(annotation: Any, marks: tuple[object, ...] = ()) -> list[Option]:
@@ -47,5 +64,7 @@ def options_of(annotation: Any, marks: tuple[object, ...] = ()) -> list[Option]:
     if origin in (Union, UnionType):
         return [option for each in arguments for option in options_of(each, marks)]
     if origin is Literal:
-        return [Option(type(arguments[0]), marks)]
+        return [Option(type(arguments[0]), marks, arguments)]
+    if type(annotation).__name__ == "TypeAliasType":  # made by the `type` statement of Python 3.12
+        return options_of(annotation.__value__, marks)
     return [Option(NoneType if annotation is None else annotation, marks)]

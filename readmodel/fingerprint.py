@@ -10,6 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+_OURS = ("api", "indexer", "readmodel", "schema", "scripts")
+_NOT_USERS = [Path(ast.__file__).resolve().parent, *(Path(__file__).resolve().parents[1] / each for each in _OURS)]
+
 
 def fingerprint(parts: Sequence[Any], options: object) -> str:
     """Covers the modules that define these functions and classes, and those that they import from their own folder.
@@ -37,6 +40,12 @@ def _imported(module: ModuleType, tree: ast.AST) -> Iterator[ModuleType]:
             parent = resolve_name("." * node.level + (node.module or ""), module.__package__)
             names = [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
         yield from (sys.modules[name] for name in names if name in sys.modules)
+
+
+def is_users(path: Path) -> bool:
+    """Whether it is a source file that is neither Python's, a library's nor ours."""
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return path.suffix == ".py" and not installed and not any(map(path.resolve().is_relative_to, _NOT_USERS))
 
 
 def _path_of(module: ModuleType) -> Path:

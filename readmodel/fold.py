@@ -8,6 +8,7 @@ from ledgerfold.indexer.stellar.events import RawEvent, symbols
 from ledgerfold.indexer.stellar.values import DecodeError, escape
 from ledgerfold.readmodel.cache import Key, RowCache
 from ledgerfold.readmodel.columns import Misfit
+from ledgerfold.readmodel.events import Unrelated
 from ledgerfold.readmodel.projection import Projection, is_tables
 from ledgerfold.readmodel.rows import Rows, Turn
 from ledgerfold.readmodel.tables import Row
@@ -50,9 +51,9 @@ class Fold:
         self._maybe_small = set() if empty else set(self.caches)
         rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache, self._turn) for cache in self.caches}
         self._routes: dict[str | None, list[_Route]] = {}
-        for event_type, function, takes in projection.handlers:
-            tables = tuple(each(rows, self._turn) if is_tables(each) else rows[each] for each in takes)
-            for symbol in event_type.__symbols__ or [None]:
+        for symbol, handlers in projection.handlers_by_symbol().items():
+            for event_type, function, takes in handlers:
+                tables = tuple(each(rows, self._turn) if is_tables(each) else rows[each] for each in takes)
                 self._routes.setdefault(symbol, []).append(_Route(decoder_of(event_type), function, tables))
 
     async def apply(
@@ -150,11 +151,15 @@ def _dispatch(raw: RawEvent, routes: list[_Route]) -> None:
     for decode, handle, tables in routes:
         try:
             event = decode(raw)
+        except Unrelated:
+            pass
         except DecodeError as objection:
             objections += (str(objection),)
         else:
-            return handle(event, *tables)
-    raise DecodeError("; or ".join(dict.fromkeys(objections)))
+            if not objections or event.__prefixes__:  # one with none stands only for events that nothing names
+                return handle(event, *tables)
+    if objections:
+        raise DecodeError("; or ".join(dict.fromkeys(objections)))
 
 
 def _failure(event: RawEvent, error: Exception) -> Failure:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hint
 import msgspec
 from msgspec import Struct
 
-from ledgerfold.readmodel.declarations import DeclarationError, options_of
+from ledgerfold.readmodel.declarations import DeclarationError, callers_line, options_of
 from ledgerfold.readmodel.events import Event
 from ledgerfold.readmodel.fingerprint import fingerprint
 from ledgerfold.readmodel.rows import Rows, Tables
@@ -30,10 +30,13 @@ class NoSettings(Struct, frozen=True):
 class Projection:
     def __init__(self, name: str, *, version: int, settings: type[Struct] = NoSettings, halts: bool = False) -> None:
         """One that `halts` stops before an event that it cannot fold, where another would quarantine it."""
+        if type(version) is not int or not 0 <= version < 2**31:
+            raise DeclarationError(f"The version of {name!r} is {version!r}, not a whole number such as 1.")
         if not is_name(name):
             raise DeclarationError(f"The projection name {name!r} {NAME_RULE}.")
         self.name, self.version, self.settings, self.halts = name, version, settings, halts
         self.handlers: list[Handler] = []
+        self.declared_at = callers_line()
 
     def on(self, function: H) -> H:
         """Registers `function(event: SomeEvent, rows: Rows[SomeRow], ...)`. The annotations say all that is needed.
@@ -63,6 +66,16 @@ class Projection:
         if len({each.__table__.name for each in every_row_type}) < len(every_row_type):
             return "takes a table whose name another table has"
         return None
+
+    def handlers_by_symbol(self) -> dict[str | None, list[Handler]]:
+        """Those to try for each first topic, longest prefix first. Under None are those for any other."""
+        ordered = sorted(self.handlers, key=lambda each: -max(map(len, each.event_type.__prefixes__), default=-1))
+        symbols = [None, *(symbol for each in ordered for symbol in each.event_type.__symbols__)]
+        found = {
+            symbol: [each for each in ordered if symbol in (each.event_type.__symbols__ or [symbol])]
+            for symbol in symbols
+        }
+        return {symbol: handlers for symbol, handlers in found.items() if handlers}
 
     @property
     def row_types(self) -> tuple[type[Row], ...]:

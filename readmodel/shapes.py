@@ -1,14 +1,15 @@
 """Turns a type annotation into a reader that accepts only values of that shape."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from types import NoneType
 from typing import Any, TypeAlias, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import FieldInfo
+from msgspec.structs import FieldInfo, replace
 
-from ledgerfold.indexer.stellar.values import SCALARS, DecodeError, Kind, Reader, count_at, read_python, word_at
+from ledgerfold.indexer.stellar.values import SCALARS, DecodeError, Kind, Reader, count_at, read_python, then, word_at
 from ledgerfold.readmodel.declarations import DeclarationError, Option, options_of
 
 _KINDS: dict[Any, Sequence[int]] = {
@@ -21,6 +22,9 @@ _KINDS: dict[Any, Sequence[int]] = {
 
 # The readers of what follows a value's kind, for each kind that is accepted.
 ByKind: TypeAlias = dict[int, Reader]
+
+_VEC, _MAP = int(Kind.VEC), int(Kind.MAP)
+_structs: dict[type[Struct], Reader] = {}
 
 
 def reader_of(annotation: Any, name: str) -> Reader:
@@ -39,17 +43,121 @@ def one_of(readers: ByKind, name: str) -> Reader:
 
 
 def by_kind(annotation: Any, name: str) -> ByKind:
-    return {kind: reader for option in options_of(annotation) for kind, reader in _readers(option, name).items()}
+    found: dict[int, list[Reader]] = {}
+    for option in options_of(annotation):
+        for kind, reader in _readers(option, name).items():
+            found.setdefault(kind, []).append(then(reader, _among(option.only, name)) if option.only else reader)
+    return {kind: _first_that_fits(list(dict.fromkeys(readers))) for kind, readers in found.items()}
 
 
 def _readers(option: Option, name: str) -> ByKind:
-    if kinds := [mark for mark in option.marks if isinstance(mark, Kind)] or _KINDS.get(option.type):
+    wanted, origin, arguments = option.type, get_origin(option.type), get_args(option.type)
+    if wanted is Any:
+        return dict.fromkeys(map(int, Kind), lambda xdr, at: read_python(xdr, at - 4))
+    if origin is list and Kind.MAP in option.marks:
+        return {_MAP: _pairs_of(get_args(arguments[0]), name)}
+    if kinds := [mark for mark in option.marks if isinstance(mark, Kind)] or _KINDS.get(wanted):
         return {int(kind): SCALARS[kind] for kind in kinds}
-    if get_origin(option.type) is list:
-        return {int(Kind.VEC): _list_of(reader_of(get_args(option.type)[0], f"an item of {name}"))}
-    if isinstance(option.type, type) and issubclass(option.type, Struct):
-        return {int(Kind.MAP): _into(option.type, by_name(msgspec.structs.fields(option.type)))}
-    raise DeclarationError(f"{name} is {option.type}, which no value on the chain can be read as.")
+    if origin is list or (origin is tuple and ... in arguments):
+        items = _list_of(reader_of(arguments[0], f"an item of {name}"))
+        return {_VEC: items if origin is list else then(items, tuple)}
+    if origin is tuple:
+        return {_VEC: _tuple_of([reader_of(each, f"an item of {name}") for each in arguments], name)}
+    if origin is dict:
+        if not _is_hashable(arguments[0]):
+            raise DeclarationError(f"{name} has keys that a dict cannot have. Declare it as Pairs[key, value].")
+        return {_MAP: then(_pairs_of(arguments, name), dict)}
+    if isinstance(wanted, type) and issubclass(wanted, IntEnum):
+        return {int(Kind.U32): then(then(SCALARS[Kind.U32], _among(list(map(int, wanted)), name)), wanted)}
+    if isinstance(wanted, type) and issubclass(wanted, Struct):
+        config = wanted.__struct_config__
+        return {_VEC if config.array_like or config.tag is not None else _MAP: _struct(wanted)}
+    raise DeclarationError(f"{name} is {wanted}, which no value on the chain can be read as.")
+
+
+def _is_hashable(annotation: Any, inside: tuple[Any, ...] = ()) -> bool:
+    for each in {option.type for option in options_of(annotation)}.difference(inside):
+        parts = list(get_args(each))
+        if each is Any or (get_origin(each) or each).__hash__ is None:
+            return False
+        if isinstance(each, type) and issubclass(each, Struct):
+            if not each.__struct_config__.frozen:
+                return False
+            parts = [field.type for field in msgspec.structs.fields(each)]
+        if not all(_is_hashable(part, (*inside, each)) for part in parts):
+            return False
+    return True
+
+
+def _first_that_fits(readers: Sequence[Reader]) -> Reader:
+    def read(xdr: bytes, at: int) -> tuple[Any, int]:
+        objections = []
+        for reader in readers:
+            try:
+                return reader(xdr, at)
+            except DecodeError as objection:
+                objections.append(str(objection))
+        raise DecodeError("; or ".join(objections))
+
+    return read if len(readers) > 1 else readers[0]
+
+
+def _among(allowed: Sequence[object], name: str) -> Callable[[object], object]:
+    def check(value: object) -> object:
+        if value not in allowed:
+            raise DecodeError(f"{name} is {value!r}, not {' or '.join(map(repr, allowed))}")
+        return value
+
+    return check
+
+
+def _pairs_of(types: Sequence[Any], name: str) -> Reader:
+    read_key, read_value = reader_of(types[0], f"a key of {name}"), reader_of(types[1], f"a value of {name}")
+
+    def read_pair(xdr: bytes, at: int) -> tuple[tuple[Any, Any], int]:
+        key, at = read_key(xdr, at)
+        value, at = read_value(xdr, at)
+        return (key, value), at
+
+    return _list_of(read_pair)
+
+
+def _tuple_of(readers: Sequence[Reader], name: str) -> Reader:
+    def read(xdr: bytes, at: int) -> tuple[tuple[Any, ...], int]:
+        count, at = count_at(xdr, at)
+        if (count or 0) != len(readers):
+            raise DecodeError(f"{name} has {count or 0} items, not {len(readers)}")
+        items = []
+        for reader in readers:
+            item, at = reader(xdr, at)
+            items.append(item)
+        return tuple(items), at
+
+    return read
+
+
+def _struct(struct: type[Struct]) -> Reader:
+    if struct not in _structs:
+        _structs[struct] = lambda xdr, at: _structs[struct](xdr, at)  # for its own fields, if it is recursive
+        try:
+            _structs[struct] = _new_struct(struct)
+        except Exception:
+            del _structs[struct]
+            raise
+    return _structs[struct]
+
+
+def _new_struct(struct: type[Struct]) -> Reader:
+    config, fields, name = struct.__struct_config__, msgspec.structs.fields(struct), struct.__name__
+
+    def make(values: Sequence[object]) -> Struct:
+        return struct(**dict(zip(struct.__struct_fields__, values, strict=True)))
+
+    if config.tag is None:
+        return then(by_position(fields) if config.array_like else by_name(fields), make)
+    read_case = then(reader_of(str, "the case"), _among([config.tag], "the case"))
+    readers = [read_case, *(reader_of(field.type, field.name) for field in fields)]
+    return then(_tuple_of(readers, name), lambda values: make(values[1:]))
 
 
 def _list_of(read_item: Reader) -> Reader:
@@ -64,12 +172,8 @@ def _list_of(read_item: Reader) -> Reader:
     return read
 
 
-def _into(make: Callable[..., object], read_fields: Reader) -> Reader:
-    def read(xdr: bytes, at: int) -> tuple[object, int]:
-        values, at = read_fields(xdr, at)
-        return make(*values), at
-
-    return read
+def may_be_none(field: FieldInfo) -> bool:
+    return any(option.type is NoneType for option in options_of(field.type))
 
 
 def default_of(field: FieldInfo) -> Any:
@@ -98,7 +202,8 @@ def by_position(fields: Sequence[FieldInfo]) -> Reader:
 
 
 def by_name(fields: Sequence[FieldInfo]) -> Reader:
-    """Reads a map's body as these fields, and passes over other keys."""
+    """Reads a map's body as these fields, and passes over other keys. Rust leaves out a field that is None."""
+    fields = [replace(f, default=None) if f.required and may_be_none(f) else f for f in fields]
     readers = {field.encode_name: reader_of(field.type, field.name) for field in fields}
     read_key = reader_of(str, "a key")
 

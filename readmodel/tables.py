@@ -10,10 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from ledgerfold.readmodel.columns import TYPES, Column, TypeName
-from ledgerfold.readmodel.declarations import NUMBER, DeclarationError, options_of
+from ledgerfold.readmodel.declarations import JSON, NUMBER, DeclarationError, options_of
 
 _MAX_KEY_COLUMNS = 4
 _RESERVED = ("deployment", "first_event", "last_event")  # every table has these
+_SYSTEM = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")  # and Postgres adds these
 _PARAMETERS = ("contract", "cursor", "limit", "order")  # a filter on such a column could not be told from these
 
 
@@ -58,11 +59,18 @@ R = TypeVar("R", bound=Row)
 
 def table(name: str, *, key: str | tuple[str, ...], indexes: Sequence[str] = ()) -> Callable[[type[R]], type[R]]:
     def declare(row_type: type[R]) -> type[R]:
-        columns = tuple(_column(row_type, field.name, field.type) for field in msgspec.structs.fields(row_type))
-        key_columns = (key,) if isinstance(key, str) else key
+        owner = f"Table {row_type.__qualname__}"
+        if not issubclass(row_type, Row):
+            raise DeclarationError(f"{owner}: it must be a subclass of Row.")
+        if isinstance(indexes, str):
+            raise DeclarationError(f"{owner}: indexes is a list, as in indexes=[{indexes!r}].")
+        if row_type.__struct_config__.frozen or row_type.__struct_config__.array_like:
+            raise DeclarationError(f"{owner}: a row can be neither frozen nor array_like.")
+        columns = tuple(column_of(owner, field.name, field.type) for field in msgspec.structs.fields(row_type))
+        key_columns = (key,) if isinstance(key, str) else tuple(key)
         row_type.__table__ = Table(name, columns, key_columns, tuple(dict.fromkeys(indexes)))
         if mistake := _mistake_in(row_type):
-            raise DeclarationError(f"Table {row_type.__qualname__}: {mistake}.")
+            raise DeclarationError(f"{owner}: {mistake}.")
         return row_type
 
     return declare
@@ -88,24 +96,29 @@ def _mistake_in(row_type: type[Row]) -> str | None:
     for name in (*table.key, *table.indexes):
         if name not in names:
             return f"it has no field {name!r}; its fields are {', '.join(names)}"
-    if taken := {*declared, *table.key, *table.indexes} & {*_RESERVED} | {*table.filters} & {*_PARAMETERS}:
+    if taken := {*declared, *table.key, *table.indexes} & {*_RESERVED, *_SYSTEM} | {*table.filters} & {*_PARAMETERS}:
         return f"the name {min(taken)!r} is reserved"
+    if len(set(table.key)) < len(table.key):
+        return "its key names a column twice"
+    if any(table.column(name).type == "json" for name in (*table.key, *table.indexes)):
+        return "a Json column cannot be in a key or an index"
     if any(table.column(name).nullable for name in table.key):
         return "a key column cannot be None"
     return None
 
 
-def _column(row_type: type, name: str, annotation: Any) -> Column:
+def column_of(owner: str, name: str, annotation: Any) -> Column:
     options = options_of(annotation)
     types: set[TypeName] = {
         type_name
         for option in options
         for type_name, column_type in TYPES.items()
-        if column_type.python is option.type and (type_name == "number") == (NUMBER in option.marks)
+        if column_type.python is option.type
+        and all((type_name == mark) == (mark in option.marks) for mark in (NUMBER, JSON))
     }
     if len(types) != 1 or any(option.type not in (NoneType, TYPES[min(types)].python) for option in options):
         raise DeclarationError(
-            f"Table {row_type.__qualname__}: {name} is {annotation}, but a column is one of "
-            "int, Number, float, bool, str, bytes, datetime and date, optionally with None."
+            f"{owner}: {name} is {annotation}, but a column is one of "
+            "int, Number, float, bool, str, bytes, datetime, date and Json, optionally with None."
         )
     return Column(name, types.pop(), nullable=any(option.type is NoneType for option in options))

@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 from ledgerfold.schema.errors import LedgerfoldError
 
 DOTENV, PROJECT_FILE = ".env", "ledgerfold.toml"
-_PROJECT_KEYS = ["watch", "settings", "markets"]
+_PROJECT_KEYS = ["modules", "watch", "settings", "markets"]
 
 
 def read_dotenv() -> dict[str, str]:
@@ -35,6 +35,17 @@ def read_watch_entries() -> list[str]:
     if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
         raise LedgerfoldError(f'watch in {PROJECT_FILE} is not a list of strings. Expected watch = ["C…=token"].')
     return entries
+
+
+def read_module_names() -> list[str]:
+    names = _read_project().get("modules", [])
+    expected = 'Expected modules = ["pools"] for a file pools.py beside it.'
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise LedgerfoldError(f"modules in {PROJECT_FILE} is not a list of strings. {expected}")
+    for name in (names := [name.strip() for name in names]):
+        if name.endswith(".py") or not all(map(str.isidentifier, name.split("."))):
+            raise LedgerfoldError(f"modules in {PROJECT_FILE} has {name!r}, which is no module's name. {expected}")
+    return names
 
 
 def read_settings_tables() -> dict[str, dict[str, Any]]:

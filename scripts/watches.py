@@ -1,6 +1,8 @@
 """What to index, as the operator wrote it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
@@ -13,12 +15,40 @@ from ledgerfold.readmodel.token import token
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.files import PROJECT_FILE, read_settings_tables, read_watch_entries, refuse_unknown_keys
 from ledgerfold.scripts.forms import CONTRACT, Form
+from ledgerfold.scripts.modules import declared
 from ledgerfold.scripts.settings import Settings
 
 FoldSettings: TypeAlias = Mapping[str, Mapping[str, str]]  # by contract
 
-PROJECTIONS = {each.name: each for each in [token, dao, risk]}
-_FOR_CONTRACTS = {name: each for name, each in PROJECTIONS.items() if each is not risk}  # that one folds observations
+BUILT_IN = {each.name: each for each in [token, dao, risk]}
+
+
+class _Projections(Mapping[str, Projection]):
+    """The built-in ones and the user's, whose modules are imported at the first look."""
+
+    def __getitem__(self, name: str) -> Projection:
+        return _projections_in(Path.cwd())[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_projections_in(Path.cwd()))
+
+    def __len__(self) -> int:
+        return len(_projections_in(Path.cwd()))
+
+
+@cache
+def _projections_in(folder: Path) -> dict[str, Projection]:
+    known = dict(BUILT_IN)
+    for each in declared(Projection, folder):
+        if (other := known.setdefault(each.name, each)) is not each:
+            taken = "is built in" if each.name in BUILT_IN else f"is declared at {other.declared_at}"
+            raise LedgerfoldError(f"{each.declared_at}: A projection named {each.name!r} {taken}. Rename this one.")
+        if not each.handlers:
+            raise LedgerfoldError(f"{each.declared_at}: {each.name!r} has no handler. Add one with its `on`.")
+    return known
+
+
+PROJECTIONS = _Projections()
 
 TARGET = Form(f"{ALL}, or {CONTRACT.expected}", lambda text: ALL if text.lower() == ALL else CONTRACT.parse(text))
 
@@ -37,11 +67,12 @@ def watch_list(options: Sequence[str], settings: Settings) -> dict[str, list[str
         *((f"watch in {PROJECT_FILE}", entry) for entry in in_file),
         *((f"{variable}, which means C…=dao,", f"{each}=dao") for each in settings.daos),
     ]
+    for_contracts = {name: each for name, each in PROJECTIONS.items() if each is not risk}  # it folds observations
     wanted: dict[str, list[str]] = {}
     for source, entry in entries:
         target, bound, name = entry.partition("=")
         names = wanted.setdefault(TARGET.read(source, target), [])
-        if bound and (name := projection_named(name, source, _FOR_CONTRACTS).name) not in names:
+        if bound and (name := projection_named(name, source, for_contracts).name) not in names:
             names.append(name)
     return wanted
 

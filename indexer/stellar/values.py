@@ -122,7 +122,7 @@ def _executable(xdr: bytes, at: int) -> tuple[dict[str, str], int]:
     raise DecodeError("unknown kind of executable")
 
 
-def _then(read: Reader, finish: Callable[[Any], object]) -> Reader:
+def then(read: Reader, finish: Callable[[Any], object]) -> Reader:
     def reader(xdr: bytes, at: int) -> tuple[object, int]:
         value, at = read(xdr, at)
         return finish(value), at
@@ -153,7 +153,7 @@ SCALARS: dict[int, Reader] = _WIDE_INTEGERS | {
     Kind.SYMBOL: _text,
     Kind.ADDRESS: _address,
     Kind.INSTANCE_KEY: lambda xdr, at: ({"ledgerKey": "contract_instance"}, at),
-    Kind.NONCE_KEY: _then(_WIDE_INTEGERS[Kind.I64], lambda nonce: {"ledgerKey": "nonce", "nonce": str(nonce)}),
+    Kind.NONCE_KEY: then(_WIDE_INTEGERS[Kind.I64], lambda nonce: {"ledgerKey": "nonce", "nonce": str(nonce)}),
     Kind.EXECUTABLE_TAG: _text,
 }
 
@@ -213,12 +213,12 @@ class _Form(NamedTuple):
 
 
 read_python: Reader = _Form(SCALARS, _python_map).read
-_JSON_SCALARS = SCALARS | {kind: _then(read, str) for kind, read in _WIDE_INTEGERS.items()}
-_read_json: Reader = _Form(_JSON_SCALARS | {Kind.BYTES: _then(_bytes, bytes.hex)}, _json_map).read
+_JSON_SCALARS = SCALARS | {kind: then(read, str) for kind, read in _WIDE_INTEGERS.items()}
+_read_json: Reader = _Form(_JSON_SCALARS | {Kind.BYTES: then(_bytes, bytes.hex)}, _json_map).read
 _read_javascript: Reader = _Form(
     _JSON_SCALARS
-    | dict.fromkeys((Kind.STRING, Kind.SYMBOL), _then(_bytes, lambda raw: raw.decode(errors="replace")))
-    | {Kind.BYTES: _then(_bytes, lambda raw: {str(index): byte for index, byte in enumerate(raw)})},
+    | dict.fromkeys((Kind.STRING, Kind.SYMBOL), then(_bytes, lambda raw: raw.decode(errors="replace")))
+    | {Kind.BYTES: then(_bytes, lambda raw: {str(index): byte for index, byte in enumerate(raw)})},
     _javascript_map,
 ).read
 
