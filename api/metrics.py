@@ -54,7 +54,7 @@ def _of_streams(streams: Streams) -> Iterator[Metric]:
 
 
 def _of_log(status: Status) -> Iterator[Metric]:
-    yield _gauge("worker_alive", "Whether a worker holds the poller's lease", status.worker_alive)
+    yield _gauge("worker_alive", "Whether a worker is running", status.worker_alive)
     yield _gauge("reorg_halted", "Whether a reorg has halted indexing", status.reorg is not None)
     yield _gauge("latest_ledger", "The node's tip, when last heard", status.latest_ledger)
     yield _gauge("folded_ledger", "The last ledger that every projection has folded whole", status.folded_ledger)

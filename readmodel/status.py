@@ -9,6 +9,7 @@ from msgspec import Struct
 from psycopg.sql import SQL
 
 from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch
+from ledgerfold.indexer.markets import cycles
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.readmodel.builds import Build
@@ -130,7 +131,7 @@ async def read_status(database: Database) -> Status:
     ]
     return Status(
         network=coverage.passphrase,
-        worker_alive="poller" in jobs,
+        worker_alive="poller" in jobs or (cycles.JOB in jobs and all(each.dropped for each in contracts)),
         reorg=Reorg(halt.detected_at, halt.ledger, halt.detail) if halt else None,
         latest_ledger=max((c.latest_ledger for c in contracts if c.latest_ledger and not c.dropped), default=None),
         folded_ledger=_folded_ledger(coverage, projections),

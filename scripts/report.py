@@ -20,7 +20,7 @@ def print_report(status: Status) -> None:
     console.print(f"Network  {status.network or 'not seen yet'}")
     console.print(f"Worker   {'running' if status.worker_alive else 'not running'}")
     console.print(f"Ledger   {_shown(status.folded_ledger)} folded, of {_shown(status.latest_ledger)} on the node")
-    if status.contracts:
+    if any(_rows(status)):
         console.print("", _table(status), sep="\n")
     console.print()
     problems = list(_problems(status))

@@ -5,14 +5,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from ledgerfold.indexer.markets.errors import NoSuchAccount, TransportError
+from ledgerfold.indexer.markets.errors import NoSuchAccount
 from ledgerfold.indexer.markets.states import Account, Count, Signer
 from ledgerfold.indexer.upstream import Upstream, UpstreamError
 
 WINDOW_DAYS = 30
 PAGE = 200
-ENOUGH_OWN = 10  # more cost a score nothing more
-MOST_PAGES = 25
+_DAY = 86400
 
 
 class _Thresholds(Struct):
@@ -24,11 +23,10 @@ class _Account(Struct):
     id: str  # required, so that no other JSON passes for an account without signers
     thresholds: _Thresholds = field(default_factory=_Thresholds)
     signers: list[Signer] = []
+    sequence_time: Count = 0  # of its last transaction; absent if it has sent none since protocol 19
 
 
 class _Operation(Struct):
-    paging_token: str
-    source_account: str
     created_at: Annotated[datetime, Meta(tz=True)]
 
 
@@ -44,31 +42,22 @@ async def read_account(horizon: Upstream, address: str, now: int) -> Account:
     try:
         account = horizon.decode(await horizon.get(f"/accounts/{address}"), _Account)
     except UpstreamError as error:
-        if error.reply and error.reply.status_code == 404:
+        # By Horizon's own title for it, since a proxy's 404 says nothing about the account.
+        if (reply := error.reply) and reply.status_code == 404 and b"Resource Missing" in (reply.body or b""):
             raise NoSuchAccount(f"{horizon.endpoint} knows no account {address}.") from None
         raise
-    recent, own = await _count_operations(horizon, address, since=now - WINDOW_DAYS * 86400)
+    page = horizon.decode(await horizon.get(f"/accounts/{address}/operations", {"order": "desc", "limit": PAGE}), _Page)
     return Account(
         high_threshold=account.thresholds.high_threshold,
         signer_count=len(account.signers),
-        recent_ops=recent,
+        recent_ops=sum(now - each.created_at.timestamp() <= WINDOW_DAYS * _DAY for each in page.embedded.records),
         activity_window_days=WINDOW_DAYS,
         medium_threshold=account.thresholds.med_threshold,
         signers=account.signers,
-        own_ops=own,
+        idle_days=min(max(0, now - account.sequence_time) // _DAY, WINDOW_DAYS),
     )
 
 
-async def _count_operations(horizon: Upstream, address: str, since: int) -> tuple[int, int]:
-    """Anyone's on the first page, and the account's own on as many pages as strangers have pushed them to."""
-    query: dict[str, str | int] = {"order": "desc", "limit": PAGE}
-    recent: list[_Operation] = []
-    for _ in range(MOST_PAGES):
-        page = horizon.decode(await horizon.get(f"/accounts/{address}/operations", query), _Page).embedded.records
-        within = [operation for operation in page if operation.created_at.timestamp() >= since]
-        recent += within
-        own = sum(operation.source_account == address for operation in recent)
-        if own >= ENOUGH_OWN or len(within) < PAGE:
-            return min(len(recent), PAGE), min(own, ENOUGH_OWN)
-        query = query | {"cursor": page[-1].paging_token}
-    raise TransportError(f"{address} has over {MOST_PAGES * PAGE:,} recent operations, too many to find its own among.")
+def unfunded(address: str) -> Account:
+    """Anyone can make an account by funding it, so one that does not exist is read as the account it would become."""
+    return Account(0, 1, 0, WINDOW_DAYS, medium_threshold=0, signers=[Signer(address, 1)], idle_days=WINDOW_DAYS)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from ledgerfold.indexer.markets.accounts import unfunded
 from ledgerfold.indexer.markets.contracts import Contracts, Key
 from ledgerfold.indexer.markets.errors import NoSuchAccount
 from ledgerfold.indexer.markets.states import Account, Admin, Price, RawState
@@ -34,7 +35,7 @@ class Sources:
                 try:
                     return await self.admin(address, depth)
                 except NoSuchAccount:  # a contract can name an account that was never made
-                    return Admin(address, False, None)
+                    return Admin(address, False, unfunded(address))
         return None
 
 

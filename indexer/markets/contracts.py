@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from ledgerfold.indexer.markets.errors import CallFailed, ContractError, DecodeError, NoSuchFunction, TransportError
+from ledgerfold.indexer.markets.errors import CallFailed, ContractError, DecodeError, NoSuchFunction
 from ledgerfold.indexer.stellar import addresses
 from ledgerfold.indexer.stellar.entries import Entry, instance_key, read_entries, storage_key
 from ledgerfold.indexer.stellar.rpc import Rpc
@@ -23,7 +23,6 @@ Asset: TypeAlias = tuple[str, str]  # ("Stellar", an address) or ("Other", a sym
 Argument: TypeAlias = str | tuple["Argument", ...]  # an address or a symbol; or a vec, such as an enum's variant
 
 _NOBODY = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF"
-_ASKS_FOR_THE_TIP = 3
 
 
 class Key(NamedTuple):
@@ -128,15 +127,6 @@ class Contracts:
         except ValueError:
             raise self._rpc.failed(reply, f"The simulation of {name} gave no readable result", "garbled") from None
         return shaped(value, returns, f"The result of {name}")
-
-    async def close_time(self) -> int | None:
-        """That of the newest ledger seen, once everything else is read. It also fails if the node has stalled."""
-        for _ in range(_ASKS_FOR_THE_TIP):  # one URL is often several nodes, and some trail the others
-            health = await self._rpc.health()
-            if health.latest_ledger >= max(self.ledgers):
-                self.ledgers.add(health.latest_ledger)
-                return health.latest_ledger_close_time
-        raise TransportError(f"{self._rpc.endpoint} served ledger {max(self.ledgers)}, and then only earlier ones.")
 
 
 def _value(argument: Argument) -> "SCVal":

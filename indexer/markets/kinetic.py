@@ -66,8 +66,8 @@ async def read(sources: Sources, router_id: str) -> states.KineticState:
     if not assets:
         raise ContractError(f"Router {router_id} has no reserves.")
     unpriced = await all_of(*(_reserve(contracts, router_id, asset) for asset in assets))
-    fetched_at = sources.now()
     prices = await _prices(contracts, router.oracle, assets)
+    fetched_at = sources.now()  # not before: a simulation runs at the node's clock, and may date a price by it
     configs = await all_of(*(_price_config(contracts, router.oracle, asset, fetched_at) for asset in assets))
     return states.KineticState(
         router_id=router_id,

@@ -17,12 +17,12 @@ from ledgerfold.indexer.markets.accounts import read_account
 from ledgerfold.indexer.markets.adapter import Adapter, Sources
 from ledgerfold.indexer.markets.batches import Batches
 from ledgerfold.indexer.markets.contracts import Contracts, Key, fetch, shaped
-from ledgerfold.indexer.markets.errors import DecodeError, ReadError, typed
+from ledgerfold.indexer.markets.errors import DecodeError, ReadError, TransportError, typed
 from ledgerfold.indexer.markets.evidence import Evidence, Keeper
 from ledgerfold.indexer.markets.states import Account, RawState
 from ledgerfold.indexer.markets.targets import AdapterName, Target
 from ledgerfold.indexer.stellar.endpoint import Endpoint
-from ledgerfold.indexer.stellar.rpc import Rpc
+from ledgerfold.indexer.stellar.rpc import Health, Rpc
 from ledgerfold.indexer.upstream import Upstream, UpstreamError, gathering
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ __all__ = ["ADAPTERS", "DEFAULT_PACE", "Cycle", "Evidence", "Reader", "Reading"]
 
 DEFAULT_PACE = 8.0  # requests a second to each endpoint; the free mainnet RPC refuses at about 11
 ADAPTERS: dict[AdapterName, Adapter] = {"BlendAdapter": blend.read, "KineticAdapter": kinetic.read}
+_ASKS_FOR_THE_TIP = 3
 
 
 class Reading(NamedTuple):
@@ -82,12 +83,13 @@ class Reader:
 
 
 class Cycle:
-    """What the readings of one cycle share: batches of stored entries, and admins' accounts."""
+    """What the readings of one cycle share: batches of stored entries, admins' accounts, and the node's tip."""
 
     def __init__(self, reader: Reader, run_id: str | None) -> None:
         self._reader, self._run_id = reader, run_id
         self._batches = Batches(reader.rpc, reader.hints)
         self._accounts: dict[str, tuple[Account, list[Reply]]] = {}
+        self._tip: tuple[Health, list[Reply]] | None = None
 
     async def read(self, target: Target) -> Reading:
         """One attempt, which raises `ReadError`. Cancelling it cancels its requests. Several may run at once."""
@@ -116,9 +118,23 @@ class Cycle:
         except ValueError as error:  # such as an account, where a contract belongs
             raise DecodeError(f"{target.contract_id} leads to a value that cannot be used: {error}") from None
         reader.hints[target] = list(contracts.asked)
-        raw = msgspec.structs.replace(raw, closed_at=await contracts.close_time())
+        tip = await self._tip_from(replies, max(contracts.ledgers))
+        contracts.ledgers.add(tip.latest_ledger)
+        raw = msgspec.structs.replace(raw, closed_at=tip.latest_ledger_close_time)
         # A state's limits are checked on decoding, and one that broke them could be logged but never read back.
         return shaped(msgspec.to_builtins(raw), type(raw), f"The state of {target.contract_id}"), contracts.ledgers
+
+    async def _tip_from(self, replies: list[Reply], ledger: int) -> Health:
+        """For its close time, and because a node that has stalled refuses. It is asked for once a ledger."""
+        rpc, asks = self._reader.rpc, 0
+        while not self._tip or self._tip[0].latest_ledger < ledger:
+            if (asks := asks + 1) > _ASKS_FOR_THE_TIP:  # one URL is often several nodes, and some trail the others
+                raise TransportError(f"{rpc.endpoint} served ledger {ledger}, and then only earlier ones.")
+            with gathering() as own:
+                self._tip = await rpc.health(), own
+        tip, own = self._tip
+        replies += own
+        return tip
 
     async def _account(self, replies: list[Reply], address: str) -> Account:
         if address not in self._accounts:

@@ -14,7 +14,7 @@ Count = Annotated[int, Meta(ge=0)]
 Time = Annotated[int, Meta(ge=0, le=253_402_300_799)]  # Unix seconds, up to the end of the year 9999
 
 
-class _Raw(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+class _Raw(Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
@@ -30,10 +30,8 @@ class Account(_Raw):
     activity_window_days: Count
     medium_threshold: Count | None = None  # Horizon's `med_threshold`, at which Soroban authorises an account
     signers: list[Signer] | None = None  # all of them, the master key included, even at weight 0
-    # The operations within the window whose `source_account` is this account. Strangers can push those off any one
-    # page, so page on until the window ends or ten are found (more cost nothing more). If that cannot be finished,
-    # fail the run: a partial count, or None, would let a stranger move the score.
-    own_ops: Count | None = None
+    # Whole days since it last sent a transaction, up to the window. Only its own signers can move its sequence number.
+    idle_days: Count | None = None
 
 
 class Admin(_Raw):

@@ -29,7 +29,8 @@ def answer(accounts: Mapping[str, Account], request: web.Request) -> dict[str, o
         raise web.HTTPNotFound(text='{"title":"Resource Missing","status":404}', content_type="application/json")
     if request.match_info["operations"]:
         return {"_embedded": {"records": _page(account.operations, request.query)}}
-    return {
+    sent = [operation.at for operation in account.operations if operation.source == address]
+    return ({"sequence_time": str(max(sent))} if sent else {}) | {
         "id": address,
         "account_id": address,
         "thresholds": {

@@ -16,10 +16,10 @@ def address(letter, kind="C"):
     return kind + letter * 55
 
 
-def account(weights=(1, 1, 1), medium=2, high=2, own=0, recent=0):
+def account(weights=(1, 1, 1), medium=2, high=2, idle=30, recent=0):
     signers = [{"key": f"key{index}", "weight": weight} for index, weight in enumerate(weights)]
     read = {"highThreshold": high, "signerCount": len(signers), "recentOps": recent, "activityWindowDays": 30}
-    read |= {"mediumThreshold": medium, "signers": signers, "ownOps": own}
+    read |= {"mediumThreshold": medium, "signers": signers, "idleDays": idle}
     return {"address": address("A", "G"), "isContract": False, "account": read}
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+from aiohttp import web
 
 from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.markets import batches
@@ -17,7 +18,7 @@ from ledgerfold.indexer.markets.errors import ContractError, DecodeError, RateLi
 from ledgerfold.indexer.markets.reader import Reader
 from ledgerfold.indexer.markets.targets import MAINNET_TARGETS, Target
 from ledgerfold.indexer.simulator import Chain, Fault, Node, Simulator, contracts, xdr
-from ledgerfold.indexer.simulator.horizon import Operation
+from ledgerfold.indexer.simulator.horizon import Account, Operation
 from ledgerfold.indexer.simulator.markets import MarketActivity, load
 from ledgerfold.indexer.simulator.markets.parts import variant
 from ledgerfold.indexer.stellar.endpoint import Endpoint
@@ -25,7 +26,7 @@ from ledgerfold.indexer.stellar.endpoint import Endpoint
 NOW = 1_787_000_000
 KEY = "s3cret-api-key"
 DATA = Path(__file__).resolve().parents[3] / "shared/data/risk"
-LATER_FIELDS = {"mediumThreshold", "signers", "ownOps", "closedAt"}
+LATER_FIELDS = {"mediumThreshold", "signers", "idleDays", "closedAt"}
 recorded = pytest.mark.skipif(not DATA.exists(), reason="the recorded data is absent")
 
 
@@ -105,13 +106,13 @@ async def test_recorded_states_are_read_back_exactly(world, name):
 
 
 @recorded
-async def test_the_four_markets_take_45_requests(world):
+async def test_the_four_markets_take_42_requests(world):
     states = cases("captures.json")
     assert [target_of(raw).contract_id for raw in states] == [each.contract_id for each in MAINNET_TARGETS]
     for raw in states:
         load(world.chain, raw, at=NOW)
-    assert [await cost(world, states), await cost(world, states)] == [54, 45]
-    assert world.node.calls == {"getLedgerEntries": 1, "simulateTransaction": 40, "getHealth": 4, "horizon": 4}
+    assert [await cost(world, states), await cost(world, states)] == [51, 42]
+    assert world.node.calls == {"getLedgerEntries": 1, "simulateTransaction": 40, "getHealth": 1, "horizon": 4}
 
 
 async def test_fifty_markets_cost_no_more_each_than_four(world):
@@ -239,26 +240,53 @@ async def test_a_market_of_another_network_is_named(world):
         await read(world, {"poolId": xdr.contract(9)})
 
 
-async def test_strangers_cannot_hide_an_admins_own_operations(world):
+async def test_a_strangers_flood_neither_fails_a_reading_nor_hides_the_admins_activity(world):
     admin = world.pool["admin"]["address"]
+    operations = world.chain.state.accounts[admin].operations
     edge = NOW - 30 * 86400
-    world.chain.state.accounts[admin].operations = [
-        *(Operation(admin, at) for at in (edge - 1, edge, NOW - 5)),
-        *[Operation(xdr.account(1), NOW)] * 450,
-    ]
-    account = (await read(world, world.pool)).raw.admin.account
-    assert (account.recent_ops, account.own_ops, account.medium_threshold, len(account.signers)) == (200, 2, 3, 5)
+    operations[:] = [Operation(admin, at) for at in (edge - 1, edge, NOW - 3 * 86400)]
+    before = (await read(world, world.pool)).raw.admin.account
+    operations += [Operation(xdr.account(1), NOW)] * 6000
+    after = (await read(world, world.pool)).raw.admin.account
+    assert (before.recent_ops, before.idle_days, before.medium_threshold, len(before.signers)) == (2, 3, 3, 5)
+    assert after == msgspec.structs.replace(before, recent_ops=200)
+
+
+async def test_a_stranger_who_funds_an_admins_account_changes_nothing(world):
+    unfunded = {"address": xdr.account(5), "isContract": False, "account": None}
+    load(world.chain, world.pool | {"oracleAdmin": unfunded})
+    before = (await read(world, world.pool)).raw
+    world.chain.state.accounts[xdr.account(5)] = Account({xdr.account(5): 1})
+    assert (await read(world, world.pool)).raw == before
+    load(world.chain, world.pool | {"admin": unfunded | {"address": xdr.account(6)}})
+    with pytest.raises(ContractError, match="knows no account"):
+        await read(world, world.pool)
+
+
+async def test_a_404_that_is_not_horizons_does_not_mean_no_account(world, monkeypatch):
+    monkeypatch.setattr(web, "HTTPNotFound", lambda found=web.HTTPNotFound, **_: found())
+    del world.chain.state.accounts[world.pool["admin"]["address"]]
+    with pytest.raises(TransportError, match="404"):
+        await read(world, world.pool)
 
 
 async def test_a_contract_admin_is_followed_to_its_controller(world):
     admin = {"address": xdr.contract(5), "isContract": True, "account": None, "controller": world.pool["admin"]}
-    unfunded = {"address": xdr.account(5), "isContract": False, "account": None}
-    raw = world.pool | {"admin": admin, "oracleAdmin": unfunded}
-    load(world.chain, raw)
+    load(world.chain, raw := world.pool | {"admin": admin})
     assert plain(await read(world, raw)) == raw
-    load(world.chain, raw | {"admin": unfunded})
-    with pytest.raises(ContractError, match="knows no account"):
-        await read(world, raw)
+
+
+async def test_a_price_dated_by_the_nodes_clock_is_not_from_the_future(world):
+    clock = SimpleNamespace(now=NOW)
+
+    def price_a_second_later(_):
+        clock.now += 1
+        return xdr.vec(*[xdr.struct(price=xdr.i128(1), timestamp=xdr.u64(clock.now))] * 3)
+
+    world.chain.state.define(world.router["oracleId"], "get_asset_prices_vec_fresh", price_a_second_later)
+    async with reading(world.node, clock=lambda: clock.now) as reader:
+        [result] = await read_all(reader, [world.router])
+    assert result.raw.fetched_at == result.raw.reserves[0].price.timestamp == NOW + 1
 
 
 async def test_cancelling_a_reading_leaves_no_request_running(world):

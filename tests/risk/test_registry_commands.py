@@ -51,6 +51,13 @@ def test_registry_runs_with_no_contract_to_watch_once_or_on_request(ledgerfold):
     assert {line["action"] for line in running.log if line["level"] != "info"} <= {"run_failed", "no_cycle"}
 
 
+def test_status_shows_a_registry_that_runs_alone(ledgerfold):
+    running = ledgerfold.start("risk", "run")
+    report = running.until(lambda: "version 1" in (shown := ledgerfold.run("status").stdout) and shown)
+    assert all(words in report for words in ("Worker   running", "markets", "No problems.")), report
+    assert running.stop() == 0
+
+
 async def test_alert_test_reaches_the_webhook_unless_it_is_a_dry_run():
     async with serving_webhook() as webhook:
         with Commands(RISK_ALERT_WEBHOOK_URL=webhook.url) as ledgerfold:

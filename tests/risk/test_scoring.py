@@ -1,6 +1,7 @@
 """Each rule, on states small enough to work out by hand."""
 
 import pytest
+from stellar_sdk import StrKey
 
 from tests.risk.raw_states import NOW, account, address, contract, reserve, scored, state
 
@@ -18,9 +19,9 @@ def details(result, factor):
 
 @either_protocol
 def test_a_plain_market(adapter):
-    raw = state(adapter, [reserve(3000, 1200, age=450), reserve(500, 0, price=2)], account(own=2, recent=4))
+    raw = state(adapter, [reserve(3000, 1200, age=450), reserve(500, 0, price=2)], account(idle=24, recent=4))
     assert (scored(raw, 1).safety_score, scored(raw, 1).values) == (68, (75, 75, 78, 60, 50))
-    assert (scored(raw, 2).safety_score, scored(raw, 2).values) == (62, (38, 75, 84, 60, 50))
+    assert (scored(raw, 2).safety_score, scored(raw, 2).values) == (63, (38, 75, 86, 60, 50))
 
 
 @either_protocol
@@ -93,8 +94,9 @@ def test_a_slow_clock_does_not_put_a_price_in_the_future():
     ("admin", "expected"),
     [
         (account(), (90, 90)),
-        (account(own=1, recent=200), (60, 87)),
-        (account(own=99), (90, 60)),
+        (account(idle=27, recent=200), (60, 87)),
+        (account(idle=0), (90, 60)),
+        (account(idle=99), (90, 90)),
         (account([2, 1]), (90, 40)),
         (account(medium=1), (90, 40)),
         (account(high=1), (40, 40)),
@@ -105,8 +107,31 @@ def test_a_slow_clock_does_not_put_a_price_in_the_future():
     ],
 )
 def test_admin_grades(admin, expected):
-    assert both(state("blend", [reserve()], admin), ADMIN) == expected
-    assert both(state("blend", [reserve()], oracle_admin=admin), ADMIN) == (90, expected[1])
+    assert both(state("blend", [reserve()], admin, admin), ADMIN) == expected
+
+
+@pytest.mark.parametrize(
+    ("admin", "expected"), [(account(), 37), (account([1], 1, 1), 20), (contract(account()), 27), (contract(), 10)]
+)
+def test_markets_differ_although_the_oracles_admin_is_unknown(admin, expected):
+    factor = scored(state("blend", [reserve()], admin) | {"oracleAdmin": None}).factors["adminKeySafety"]
+    assert factor.value == expected
+    assert "Oracle admin: none was found, so it takes the lowest grade, which is not a measurement." in factor.detail
+
+
+def test_a_single_key_at_either_end_stays_below_the_busiest_multisig():
+    single, busy = account([1], 1, 1), account(idle=0)
+    pairs = [(single, account()), (account(), single), (busy, busy)]
+    assert [both(state("blend", [reserve()], *pair), ADMIN)[1] for pair in pairs] == [57, 57, 60]
+
+
+def test_a_key_that_is_also_a_signed_payload_signer_is_one_key():
+    key, admin = bytes(range(32)), account([1, 1])
+    plain, payload = admin["account"]["signers"]
+    plain["key"] = StrKey.encode_ed25519_public_key(key)
+    for owner, expected in [(key, 40), (key[::-1], 90)]:
+        payload["key"] = StrKey.encode_ed25519_signed_payload(owner + b"\0\0\0\4data")
+        assert both(state("blend", [reserve()], admin, admin), ADMIN) == (90, expected)
 
 
 def test_a_reserve_without_a_cap_is_skipped_by_version_1_only():
@@ -132,7 +157,8 @@ def test_version_2_rounds_every_exact_tie_up(adapter):
 
 
 def test_version_2_rounds_a_tied_total_up():
-    raw = state("blend", [reserve(100, 69, age=366)], account(own=2, recent=2))
+    admin = account(idle=24, recent=2)
+    raw = state("blend", [reserve(100, 69, age=366)], admin, admin)
     first, second = scored(raw, 1), scored(raw, 2)
     assert first.values == second.values == (0, 89, 84, 31, 14)  # exactly 46.5
     assert (first.safety_score, second.safety_score) == (46, 47)

@@ -25,7 +25,7 @@ def reserves(draw, amounts=amounts, prices=prices):
 
 markets = st.lists(reserves(), min_size=1, max_size=5)
 thresholds = st.integers(0, 6)
-accounts = st.builds(account, st.lists(st.integers(0, 4), max_size=4), thresholds, thresholds, st.integers(0, 12))
+accounts = st.builds(account, st.lists(st.integers(0, 4), max_size=4), thresholds, thresholds, st.integers(0, 31))
 mishaps = st.sampled_from(
     [{}, {"price": None}, {"price": 0}, {"price": -1}, {"age": 10_000}, {"age": -1}, {"age": -(10**6)}]
 )
@@ -99,7 +99,7 @@ INPUTS = [
     *(
         (admin, "account", field)
         for admin in ("admin", "oracleAdmin")
-        for field in ("signers", "mediumThreshold", "ownOps")
+        for field in ("signers", "mediumThreshold", "idleDays")
     ),
     ("admin", "account"),
     ("oracleAdmin", "account"),

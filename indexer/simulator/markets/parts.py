@@ -49,12 +49,13 @@ def install_admin(state: State, admin: Raw | None, key: str, now: int) -> dict[b
         state.replace(address, {}, instance=install_admin(state, admin.get("controller"), "Admin", now))
     elif account := admin["account"]:
         keys = [address, *map(xdr.account, range(-1000, -1000 + account["signerCount"]))][: account["signerCount"]]
-        own = account.get("ownOps", account["recentOps"])
-        sources = [address] * own + [_STRANGER] * (account["recentOps"] - own)
+        idle_days = account.get("idleDays", 0 if account["recentOps"] else 400)
+        operations = [Operation(address, now - idle_days * 86400 - 3600)]
+        operations += [Operation(_STRANGER, now - 3600)] * (account["recentOps"] - (idle_days < 30))
         state.accounts[address] = Account(
             {each["key"]: each["weight"] for each in account.get("signers", ())} or dict.fromkeys(keys, 1),
             account.get("mediumThreshold", account["highThreshold"]),
             account["highThreshold"],
-            [Operation(address, now - 400 * 86400), *(Operation(source, now - 3600) for source in sources)],
+            operations,
         )
     return {xdr.symbol(key): xdr.address(address)}

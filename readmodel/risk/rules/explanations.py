@@ -150,7 +150,7 @@ class _Words:
                 ("oracleAdmin", "Oracle admin", self.market.oracle_admin),
             )
         ]
-        return " ".join(each.detail for each in components if each.value == self.grades.values[2]), components
+        return f"{' '.join(each.detail for each in components)} The weaker of the two counts twice.", components
 
     def liquidity(self) -> tuple[str, list[Component]]:
         def describe(reserve: Reserve) -> str:
@@ -236,11 +236,11 @@ def _admin_by_count(admin: Admin) -> str:
 def _admin_by_weight(admin: Admin | None) -> str:
     lowest = "so it takes the lowest grade, which is not a measurement."
     if admin is None:
-        return f"not read, {lowest}"
+        return f"none was found, {lowest}"
     holder = version2.controlling(admin)
     name = holder.address if holder is admin else f"the contract {admin.address} answers to {holder.address}, which"
     if holder.is_contract or (account := holder.account) is None:
-        return f"{name} {'is a contract whose controller was' if holder.is_contract else 'was'} not read, {lowest}"
+        return f"{name} {'is a contract with no known controller' if holder.is_contract else 'was not read'}, {lowest}"
     if account.signers is None or account.medium_threshold is None:
         kind = "counts as a single key, since its signers' weights were not read"
     else:
@@ -249,5 +249,7 @@ def _admin_by_weight(admin: Admin | None) -> str:
             f"is {'a' if version2.is_multisig(account) else 'not a'} multisig (weights: {weights}; "
             f"medium threshold: {account.medium_threshold}, high: {account.high_threshold})"
         )
-    sent = "not read, so the full penalty applies" if account.own_ops is None else account.own_ops
-    return f"{name} {kind}. Operations that it sent in {account.activity_window_days} days: {sent}."
+    if account.idle_days is None:
+        return f"{name} {kind}. Its last transaction was not read, so the full penalty applies."
+    at_least = " or more" if account.idle_days >= account.activity_window_days else ""
+    return f"{name} {kind}. Days since it sent a transaction: {account.idle_days}{at_least}."

@@ -19,7 +19,7 @@ LEAST_SHARE = 0.005
 LEAST_USD = 5
 PRICE_CEILING = 1_000_000  # the most that a token is taken to be worth, in judging whether an amount is too small
 CONTRACT_BASELINE = 60
-MOST_PENALISED_OPS = 10
+MOST_PENALTY = 30  # for an admin's activity
 
 Values = tuple[int, int, int, int, int]  # in the order of WEIGHTS
 
@@ -85,8 +85,8 @@ def declared_window(reserve: Reserve) -> tuple[int, int]:
     return interval if interval > 0 else 0, limit if 0 < limit < AGE_CEILING else AGE_CEILING
 
 
-def account_grade(is_multisig: bool, operations: int) -> int:
-    return (90 if is_multisig else 40) - 3 * min(MOST_PENALISED_OPS, operations)
+def account_grade(is_multisig: bool, penalty: int) -> int:
+    return (90 if is_multisig else 40) - min(MOST_PENALTY, penalty)
 
 
 def usable_price(reserve: Reserve) -> float | None:

@@ -81,4 +81,4 @@ def is_multisig(account: Account) -> bool:
 def admin_grade(admin: Admin) -> int:
     if admin.is_contract or admin.account is None:
         return CONTRACT_BASELINE
-    return account_grade(is_multisig(admin.account), admin.account.recent_ops)
+    return account_grade(is_multisig(admin.account), 3 * admin.account.recent_ops)

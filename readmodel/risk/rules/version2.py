@@ -1,5 +1,6 @@
 """Methodology 2: the same five factors and weights, under rules by which bad news never raises a score."""
 
+from collections import Counter
 from collections.abc import Callable
 from operator import mul
 
@@ -8,7 +9,7 @@ from ledgerfold.readmodel.risk.rules.formulas import (
     CONTRACT_BASELINE,
     LEAST_SHARE,
     LEAST_USD,
-    MOST_PENALISED_OPS,
+    MOST_PENALTY,
     PRICE_CEILING,
     WEIGHTS,
     Grades,
@@ -24,7 +25,7 @@ from ledgerfold.readmodel.risk.rules.formulas import (
 )
 from ledgerfold.readmodel.risk.rules.inputs import Market, Reserve
 
-UNVERIFIED = account_grade(False, MOST_PENALISED_OPS)  # no admin that was read can score lower
+UNVERIFIED = account_grade(False, MOST_PENALTY)  # no admin that was read can score lower
 _PERCENTS = [round(weight * 100) for weight in WEIGHTS.values()]
 _NEAR_TIE = 1e-9  # far wider than the error that doubles gather here
 
@@ -43,7 +44,7 @@ def grade(market: Market, exactly: Callable[[], Market]) -> Grades:
     values = (
         half_up(balances[0]),
         half_up(min([min(freshness(reserve, at), bound(reserve)) for reserve in graded], default=0)),
-        min(admin_grade(market.admin), admin_grade(market.oracle_admin)),
+        _admins(market),
         half_up(balances[1]),
         half_up(balances[2]),
     )
@@ -108,8 +109,11 @@ def is_multisig(account: Account) -> bool:
         return False
     # A key that meets the high threshold can lower the medium one.
     needed = min(account.medium_threshold, account.high_threshold)
-    weights = [signer.weight for signer in account.signers if signer.weight]
-    return len(weights) > 1 and max(weights) < needed
+    # A signed-payload signer (P…) spells out its key as an account (G…) does, so one key can be several signers.
+    weights = Counter[str]()
+    for signer in account.signers:
+        weights[signer.key[1:52]] += signer.weight
+    return len(+weights) > 1 and max(weights.values()) < needed
 
 
 def controlling(admin: Admin) -> Admin:
@@ -119,11 +123,17 @@ def controlling(admin: Admin) -> Admin:
     return admin
 
 
+def _admins(market: Market) -> int:
+    """The weaker counts twice, which keeps a single key below every multisig. The other still tells markets apart."""
+    weaker, stronger = sorted((admin_grade(market.admin), admin_grade(market.oracle_admin)))
+    return (2 * weaker + stronger + 1) // 3
+
+
 def admin_grade(admin: Admin | None) -> int:
     if admin is None:
         return UNVERIFIED
     holder = controlling(admin)
     if holder.is_contract or (account := holder.account) is None:
         return UNVERIFIED
-    value = account_grade(is_multisig(account), MOST_PENALISED_OPS if account.own_ops is None else account.own_ops)
+    value = account_grade(is_multisig(account), max(0, MOST_PENALTY - (account.idle_days or 0)))
     return min(value, CONTRACT_BASELINE) if admin.is_contract else value  # its code may obey others too
