@@ -1,6 +1,7 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from io import BytesIO
 from itertools import product
 
 import msgspec
@@ -21,10 +22,11 @@ from ledgerfold.readmodel.risk.health import health_of
 from ledgerfold.readmodel.risk.scoring import WEIGHTS
 from ledgerfold.readmodel.worker import fold_observations
 from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.scripts.scoring import score_lines
 from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.watches import watch_list
 from tests.api.serving import TOKEN, serving
-from tests.api.test_changes import changes
+from tests.api.test_changes import Changes, changes
 from tests.api.test_plans import Metered
 from tests.risk.logged import TARGETS, failed, observed, scored, state_of
 
@@ -131,6 +133,8 @@ async def test_a_score_leads_to_the_state_that_it_came_from(api, log):
     assert seen["raw"] == msgspec.to_builtins(state_of("blend", 5))
     assert seen["safetyScore"] == seen["published"]["safetyScore"] == scored("blend", 5).safety_score
     assert (seen["factors"], seen["lastLedger"]) == (seen["published"]["factors"], 101)
+    [again] = score_lines(BytesIO(msgspec.json.encode(seen)), 2)
+    assert msgspec.json.decode(again).items() <= seen.items()
     assert (await api.json(f"{BLEND}/observations/3"))["errorKind"] == "transport"
     emptied = await api.json(f"{BLEND}/observations/4", methodology=1)
     assert (emptied["status"], emptied["safetyScore"], emptied["scorable"]) == ("ok", None, False)
@@ -237,6 +241,11 @@ async def test_only_those_who_ask_are_told_of_a_new_score(api, log, database_url
         assert (await api.json(BLEND))["observation"] == 1
         await beating.get(LIST)
         assert [(await dao_client.data())["type"] for _ in range(2)] == ["heartbeat"] * 2
+
+
+async def test_a_client_that_reconnects_is_told_to_read_the_scores_again(api):
+    async with api.stream("GET", "/api/stream?channels=risk", headers={"last-event-id": "0"}) as response:
+        assert await Changes(response).data() == {"type": "resync", "payload": {"missed": True, "lastKnownLedger": 0}}
 
 
 async def test_no_query_reads_more_than_it_serves(log, database):
