@@ -21,6 +21,7 @@ class Reading(Collector):
             status, counters = self._stored
             yield from _of_log(status)
             yield from _of_projections(status)
+            yield from _of_webhooks(status)
             yield from _of_counters(counters)
             yield from _of_archive(counters)
 
@@ -87,6 +88,12 @@ def _of_projections(status: Status) -> Iterator[Metric]:
     yield _gauges("quarantined_events", "Events that did not fold", label, [(k, d.quarantined) for k, d in folded])
     checks = [([*k, check.name], check.count) for k, d in folded for check in d.failed_checks]
     yield _gauges("failed_checks", "Times that the fold and the contract disagreed", [*label, "check"], checks)
+
+
+def _of_webhooks(status: Status) -> Iterator[Metric]:
+    label, named = ["webhook"], [([each.name], each) for each in status.webhooks]
+    yield _gauges("webhook_lag_ledgers", "Ledgers scanned and not sent", label, [(k, w.lag) for k, w in named])
+    yield _gauges("webhook_failing", "Whether the last attempt failed", label, [(k, bool(w.error)) for k, w in named])
 
 
 def _counters(name: str, meaning: str, label: str, counts: Mapping[str, float]) -> Metric:

@@ -10,6 +10,7 @@ from psycopg.sql import SQL
 
 from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch
 from ledgerfold.indexer.markets import cycles
+from ledgerfold.indexer.deliveries import WebhookStatus, read_statuses
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.readmodel.builds import Build
@@ -19,6 +20,8 @@ from ledgerfold.readmodel.state import State, read_state
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.leases import held_jobs
 
+_MOST_CHILDREN_LISTED = 10
+
 
 class Gap(Struct, frozen=True, rename="camel", omit_defaults=True):
     from_ledger: int
@@ -27,7 +30,7 @@ class Gap(Struct, frozen=True, rename="camel", omit_defaults=True):
     imported: bool = False  # its events came from another indexer's database, not from the chain
 
 
-class ContractStatus(Struct, frozen=True, rename="camel"):
+class ContractStatus(Struct, frozen=True, rename="camel", omit_defaults=True):
     contract_id: str
     projections: tuple[str, ...]
     dropped: bool
@@ -38,6 +41,7 @@ class ContractStatus(Struct, frozen=True, rename="camel"):
     gaps: list[Gap]
     error: str | None
     seconds_since_poll: int | None
+    children: int = 0  # that it has announced. They have entries of their own only while something is wrong
 
     @property
     def open_gaps(self) -> list[Gap]:
@@ -96,6 +100,7 @@ class Status(Struct, frozen=True, rename="camel"):
     folded_ledger: int | None
     contracts: list[ContractStatus]
     projections: list[ProjectionStatus]
+    webhooks: list[WebhookStatus]
 
     @property
     def polled(self) -> list[ContractStatus]:
@@ -121,7 +126,7 @@ async def read_status(database: Database) -> Status:
     asked_for = {contract for stream in plan_streams(coverage) for contract in stream}
     contracts = [
         _contract(coverage, watch, coverage.watches[ALL] if watch.polled and contract not in asked_for else watch)
-        for contract, watch in coverage.watches.items()
+        for contract, watch in _worth_listing(coverage).items()
     ]
     names = {name for watch in coverage.sources.values() for name in watch.projections}
     jobs = await held_jobs(database)
@@ -137,7 +142,16 @@ async def read_status(database: Database) -> Status:
         folded_ledger=_folded_ledger(coverage, projections),
         contracts=contracts,
         projections=projections,
+        webhooks=await read_statuses(database, coverage),
     )
+
+
+def _worth_listing(coverage: Coverage) -> dict[str, Watch]:
+    """A factory may have thousands of children, so only a few are listed: those with a gap, or else an error."""
+    children = {name: w for name, w in coverage.watches.items() if w.rank is None and (w.parents or w.start_after)}
+    troubled = [w for w in children.values() if w.polled and (w.error or any(s.kind != "scanned" for s in w.stretches))]
+    listed = {watch.contract for watch in sorted(troubled, key=lambda each: not each.gap)[:_MOST_CHILDREN_LISTED]}
+    return {name: w for name, w in coverage.watches.items() if name not in children or name in listed or w.projections}
 
 
 def gaps_of(coverage: Coverage, contract: str) -> list[Gap]:
@@ -172,6 +186,7 @@ def _contract(coverage: Coverage, watch: Watch, polled_with: Watch) -> ContractS
         gaps=gaps_of(coverage, watch.contract),
         error=polled_with.error,
         seconds_since_poll=max(0, int((coverage.read_at - polled_at).total_seconds())) if polled_at else None,
+        children=sum(watch.id in each.parents for each in coverage.watches.values()),
     )
 
 
@@ -222,6 +237,8 @@ def _standstill(coverage: Coverage, live: Build, jobs: list[str]) -> str | None:
 
 def _deployment(coverage: Coverage, watch: Watch, live: Build | None, findings: _Findings) -> DeploymentStatus:
     covered, checkpoint = coverage.of(watch.contract), live.checkpoints.get(watch.contract) if live else None
+    family = [watch.contract, *(each.contract for each in coverage.watches.values() if watch.id in each.parents)]
+    closed = sum(findings.closed.get(each, 0) for each in family)
     first, last = ledgers_of(checkpoint.span if checkpoint and watch.contract != MARKETS else None)
     return DeploymentStatus(
         contract_id=watch.contract,
@@ -230,7 +247,7 @@ def _deployment(coverage: Coverage, watch: Watch, live: Build | None, findings: 
         from_ledger=first,
         to_ledger=last,
         lag=_length(Span(checkpoint.span.through, covered.through) if checkpoint else covered) if covered else None,
-        quarantined=max(0, checkpoint.quarantined - findings.closed.get(watch.contract, 0)) if checkpoint else 0,
+        quarantined=max(0, checkpoint.quarantined - closed) if checkpoint else 0,
         failed_checks=findings.failed_checks[watch.contract],
     )
 

@@ -50,10 +50,12 @@ async def run_worker(
     archive: ArchiveSettings = DEFAULTS,
     *,
     observing: bool = False,
+    followers: Sequence[Callable[[Database, Signals], Awaitable[None]]] = (),
 ) -> None:
     """Runs until it is cancelled. With nothing wanted, it watches what the database says.
 
     Beside an observer, that may be nothing. With no endpoint, it leaves the polling to other workers.
+    `followers` are further jobs that wake at each commit.
     """
     log = log or Log(database)
     await _persistently(partial(_join, database))
@@ -70,6 +72,7 @@ async def run_worker(
             keep_watch(database),
             *polling,
             *(_fold_once_bound(log, signals, each) for each in projections),
+            *(_persistently(partial(each, database, signals)) for each in followers),
             _persistently(partial(_sweep, database)),
             _persistently(partial(sweep_daily, database, archive.prune_batch)),
             _persistently(partial(keep_sealed, database)),

@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 from ledgerfold.schema.errors import LedgerfoldError
 
 DOTENV, PROJECT_FILE = ".env", "ledgerfold.toml"
-_PROJECT_KEYS = ["modules", "watch", "settings", "markets"]
+_PROJECT_KEYS = ["modules", "watch", "settings", "markets", "webhooks"]
 
 
 def read_dotenv() -> dict[str, str]:
@@ -59,6 +59,13 @@ def read_market_entries() -> list[object]:
     entries = _read_project().get("markets", [])
     if not isinstance(entries, list):
         raise LedgerfoldError(f"markets in {PROJECT_FILE} is not a list. Expected a [[markets]] table for each.")
+    return entries
+
+
+def read_webhook_entries() -> list[dict[str, object]]:
+    entries = _read_project().get("webhooks", [])
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+        raise LedgerfoldError(f"webhooks in {PROJECT_FILE} is not a list. Expected a [[webhooks]] table for each.")
     return entries
 
 

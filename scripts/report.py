@@ -22,6 +22,9 @@ def print_report(status: Status) -> None:
     console.print(f"Ledger   {_shown(status.folded_ledger)} folded, of {_shown(status.latest_ledger)} on the node")
     if any(_rows(status)):
         console.print("", _table(status), sep="\n")
+    for webhook in status.webhooks:
+        sent = f"sent through ledger {_shown(webhook.to_ledger)}, {_shown(webhook.lag)} behind"
+        console.print(f"Webhook  {webhook.name}: {sent}")
     console.print()
     problems = list(_problems(status))
     for what, remedy in problems:
@@ -71,6 +74,8 @@ def _log_state(contract: ContractStatus) -> str:
         state = "not polled yet"
     else:
         state = f"polled {contract.seconds_since_poll} s ago"
+    if contract.children:
+        state += f", {contract.children:,} {'child' if contract.children == 1 else 'children'}"
     return ", ".join([state, *map(_gap, contract.gaps)])
 
 
@@ -111,6 +116,12 @@ def _problems(status: Status) -> Iterator[tuple[str, str]]:
             f"The RPC is failing: {error}",
             "A worker keeps trying. If it lasts, correct SOROBAN_RPC_URL or STELLAR_RPC_HEADERS, then: ledgerfold run",
         )
+    for webhook in status.webhooks:
+        if webhook.error:
+            yield (
+                f"The webhook {webhook.name} is failing. {webhook.error}",
+                "A worker keeps trying, and skips nothing. Mend the receiver, or its entry in ledgerfold.toml.",
+            )
     for projection in status.projections:
         rebuild, replay = f"ledgerfold reindex {projection.name}", "ledgerfold replay-failed"
         if projection.error:

@@ -18,11 +18,12 @@ def run(watch: tuple[str, ...]) -> None:
         from ledgerfold.scripts.running import postgres
         from ledgerfold.scripts.tree import Tree
         from ledgerfold.scripts.watches import fold_settings, watch_list
+        from ledgerfold.scripts.webhooks import configured_webhooks
 
         wanted = watch_list(watch, settings)
-        folding, registry = fold_settings(wanted), registry_of(settings)
+        folding, registry, webhooks = fold_settings(wanted), registry_of(settings), configured_webhooks()
         daos = tuple(contract for contract, names in wanted.items() if "dao" in names)
         with postgres(settings) as conninfo, Tree() as tree:
-            start_worker(tree, settings, conninfo, wanted, folding, registry)
+            start_worker(tree, settings, conninfo, wanted, folding, registry, webhooks)
             start_api(tree, replace(settings, contract_ids=daos, contract_id=None), conninfo, settings.endpoint)
             tree.wait()

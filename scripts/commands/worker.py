@@ -15,8 +15,9 @@ def worker(watch: tuple[str, ...]) -> None:
         from ledgerfold.scripts.roles.worker import play_worker
         from ledgerfold.scripts.running import postgres
         from ledgerfold.scripts.watches import fold_settings, watch_list
+        from ledgerfold.scripts.webhooks import configured_webhooks
 
         wanted = watch_list(watch, settings)
-        folding, registry = fold_settings(wanted), registry_of(settings)
+        folding, registry, webhooks = fold_settings(wanted), registry_of(settings), configured_webhooks()
         with postgres(settings) as conninfo:
-            play_worker(settings, conninfo, wanted, folding, registry)
+            play_worker(settings, conninfo, wanted, folding, registry, webhooks)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.indexer.markets.targets import Target
+from ledgerfold.indexer.sender import Webhook
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.tree import Announcement, Tree
@@ -26,11 +27,12 @@ def start_worker(
     wanted: Mapping[str, Sequence[str]],
     folding: FoldSettings | None = None,
     registry: Registry | None = None,
+    webhooks: Sequence[Webhook] | None = None,
 ) -> None:
     def play() -> None:
         from ledgerfold.scripts.roles.worker import play_worker
 
-        play_worker(settings, conninfo, wanted, folding, registry)
+        play_worker(settings, conninfo, wanted, folding, registry, webhooks)
 
     tree.start("worker", play)
 

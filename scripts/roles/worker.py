@@ -1,10 +1,13 @@
 """The worker, wired to its settings."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
+from ledgerfold.api.items import item_of
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.indexer.poller import PollSettings
+from ledgerfold.indexer.sender import Webhook, send_to
 from ledgerfold.readmodel.worker import run_worker
 from ledgerfold.schema.tasks import first_of
 from ledgerfold.scripts.logs import logger, on_terminal
@@ -20,6 +23,7 @@ def play_worker(
     wanted: Mapping[str, Sequence[str]],
     folding: FoldSettings | None,
     registry: Registry | None = None,
+    webhooks: Sequence[Webhook] | None = None,
     *,
     polls: bool = True,
 ) -> None:
@@ -39,7 +43,16 @@ def play_worker(
             known = list(PROJECTIONS.values())
             jobs = [
                 run_worker(
-                    database, rpc, wanted, known, polling, log, folding, settings.archive, observing=bool(registry)
+                    database,
+                    rpc,
+                    wanted,
+                    known,
+                    polling,
+                    log,
+                    folding,
+                    settings.archive,
+                    observing=bool(registry),
+                    followers=[] if webhooks is None else [partial(send_to, webhooks, item_of)],
                 )
             ]
             if registry:
