@@ -14,6 +14,7 @@ from ledgerfold.api.intake import Intake
 from ledgerfold.api.policy import Policy
 from ledgerfold.api.rates import RateLimits
 from ledgerfold.api.routes import archive, digest, docs, events, models, probes
+from ledgerfold.api.waiting import Waiting
 
 
 def create_app(backend: Backend) -> App:
@@ -48,7 +49,8 @@ def create_app(backend: Backend) -> App:
         logging_config=None,
         debug=False,
     )
-    return Policy(RateLimits(Intake(Delivery(routes, backend.bodies), settings), settings), settings, risk.DIALECTS)
+    answering = Waiting(Delivery(routes, backend.bodies), backend)
+    return Policy(RateLimits(Intake(answering, settings), settings), settings, risk.DIALECTS)
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

@@ -8,7 +8,7 @@ import msgspec
 
 from ledgerfold.api.errors import Error
 from ledgerfold.api.keys import Scope
-from ledgerfold.api.parameters import Parameter, Schema
+from ledgerfold.api.parameters import MIN_LEDGER, Parameter, Schema
 
 _JSON = "application/json"
 _SIGNATURE = {
@@ -58,10 +58,11 @@ def _operation(operation: Operation, schema_of: Mapping[Any, Schema]) -> Schema:
     def content(description: str, body: Any, media_type: str = _JSON) -> Schema:
         return {"description": description, "content": {media_type: {"schema": schema_of[body]}}}
 
+    parameters = [*operation.parameters, MIN_LEDGER] if operation.method == "get" else operation.parameters
     described: Schema = {
         "summary": operation.summary,
         "tags": [operation.tag],
-        "parameters": [_parameter(parameter) for parameter in operation.parameters],
+        "parameters": [_parameter(parameter) for parameter in parameters],
         "responses": {
             "200": content("The answer", operation.response, operation.media_type),
             **{str(status): content("Another outcome", body) for status, body in operation.others.items()},

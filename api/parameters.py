@@ -90,6 +90,12 @@ def _limit(text: str) -> int:
     return int(text)
 
 
+def _ledger(text: str) -> int:
+    if not (re.fullmatch("[0-9]{1,10}", text) and int(text) <= position.LAST_LEDGER):
+        raise ValueError
+    return int(text)
+
+
 def _strkey(holds: Callable[[str], bool]) -> Callable[[str], str]:
     return lambda text: where(holds)(where(str.isascii)(text).upper())
 
@@ -99,6 +105,12 @@ LIMIT = Parameter(
     f"a whole number from 1 to {MAX_LIMIT}",
     _limit,
     {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT},
+)
+MIN_LEDGER = Parameter(
+    "minLedger",
+    "a ledger's number, which the read waits for",
+    _ledger,
+    {"type": "integer", "minimum": 0, "maximum": position.LAST_LEDGER},
 )
 ORDER = Parameter(
     "order", "asc or desc", matching("asc|desc"), {"type": "string", "enum": ["asc", "desc"], "default": "asc"}

@@ -10,6 +10,7 @@ from ledgerfold.indexer.stellar.endpoint import Endpoint
 class RegistrySettings(Struct, frozen=True):
     methodology: int = 2  # for a request that names none
     cron_key: Key | None = None
+    cycle_budget: float = 0.0  # where it is known. The trigger waits for a cycle under way, and then for its own
     stale_minutes: int = 30
     down_multiplier: float = 2
     rate_limited: bool = True
@@ -29,6 +30,8 @@ class ApiSettings(Struct, frozen=True):
     max_streams_per_ip: int = 10
     stream_idle_timeout: float = 60.0
     stream_retry_after: int = 30
+    min_ledger_wait: float = 10.0
+    max_waiters: int = 1000
     pool_size: int = 10
     connection_timeout: float = 5.0
     trusted_proxies: int = 0  # how many hops of X-Forwarded-For to believe

@@ -41,6 +41,11 @@ class Streams(Bell):
 
     def close(self) -> None:
         self._closing.set()
+        self.wake()
+
+    @property
+    def closing(self) -> bool:
+        return self._closing.is_set()
 
     def response(self, opening: Step) -> App:
         async def stream(scope: Message, receive: Receive, send: Send) -> None:

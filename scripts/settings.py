@@ -84,6 +84,8 @@ class Settings:
     stream_max_connections_per_ip: int = setting(whole(1, 1_000_000), 10)
     stream_idle_timeout_ms: int = setting(whole(0, DAY_MS), 60_000)
     stream_retry_after_seconds: int = setting(whole(0, 86_400), 30)
+    min_ledger_wait_ms: int = setting(whole(4000, 60_000), 10_000)  # a fold may hold a commit back for 2 s
+    min_ledger_max_waiters: int = setting(whole(0, 1_000_000), 1000)
     trust_proxy: int = setting(forms.HOPS, 0)
     http_body_limit_bytes: int = setting(whole(1, 2**30), 16_384)
     http_request_timeout_ms: int = setting(whole(0, DAY_MS), 30_000)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ledgerfold.api.server import ApiSettings, run_api
 from ledgerfold.api.settings import RegistrySettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.scripts.registry import registry_of
 from ledgerfold.scripts.running import relax_collector, run_until_signal
 from ledgerfold.scripts.settings import DAY_MS, Settings
 from ledgerfold.scripts.watches import PROJECTIONS
@@ -31,6 +32,8 @@ def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
         max_streams_per_ip=settings.stream_max_connections_per_ip,
         stream_idle_timeout=_timeout(settings.stream_idle_timeout_ms),
         stream_retry_after=settings.stream_retry_after_seconds,
+        min_ledger_wait=settings.min_ledger_wait_ms / 1000,
+        max_waiters=settings.min_ledger_max_waiters,
         pool_size=settings.db_pool_max,
         connection_timeout=settings.db_connection_timeout_ms / 1000,
         trusted_proxies=settings.trust_proxy,
@@ -45,6 +48,7 @@ def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
         registry=RegistrySettings(
             methodology=settings.risk_methodology,
             cron_key=settings.risk_cron_secret,
+            cycle_budget=registry.budget.cycle if (registry := registry_of(settings)) else 0,
             stale_minutes=settings.risk_health_stale_minutes,
             down_multiplier=settings.risk_health_down_multiplier,
             rate_limited=not settings.risk_rate_limit_disabled,
