@@ -14,7 +14,7 @@ from ledgerfold.api.errors import ApiError, BareError
 from ledgerfold.api.keys import bearer_token, find_key
 from ledgerfold.api.openapi import Operation
 from ledgerfold.indexer.coverage import MARKETS
-from ledgerfold.indexer.markets.cycles import NoCycle, Report, request_cycle
+from ledgerfold.indexer.markets.cycles import PATIENCE, NoCycle, Report, request_cycle
 from ledgerfold.readmodel.state import State
 
 logger = structlog.get_logger()
@@ -32,12 +32,13 @@ class CycleReport(Report, kw_only=True):
 @post(_PATH)
 async def run_indexer(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
-    if not (key := backend.settings.registry.cron_key):
+    settings = backend.settings.registry
+    if not (key := settings.cron_key):
         raise ApiError(500, "Cron trigger not configured")
     if not find_key([key], bearer_token(header(request.scope["headers"], b"authorization"))):
         raise ApiError(401, "Unauthorized", headers={"www-authenticate": "Bearer"})
     try:
-        report = await request_cycle(backend.database)
+        report = await request_cycle(backend.database, max(PATIENCE, 2 * settings.cycle_budget))
     except NoCycle as error:
         logger.error("A cycle was asked for and did not run", action="no_cycle", reason=str(error))
         raise ApiError(500, _FAILURE) from None

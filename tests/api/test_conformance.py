@@ -1,17 +1,21 @@
-"""Generated requests, against a server that holds a DAO and a token."""
+"""Generated requests, against a server that holds a DAO, a token and scored markets."""
 
 import asyncio
 import json
 import sys
 
 from ledgerfold.api.keys import Key, Scope
+from ledgerfold.indexer.markets import observations, roster
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.simulator.dao import DaoActivity
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.readmodel.dao import dao
+from ledgerfold.readmodel.risk.handlers import risk
 from ledgerfold.readmodel.token import token
+from ledgerfold.readmodel.worker import fold_observations
 from tests.api.archived import archive
 from tests.api.serving import TOKEN, serving, transfer
+from tests.risk.logged import TARGETS, failed, observed
 
 DAO = xdr.contract(7)
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -36,13 +40,19 @@ async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer,
     indexer.projections = [dao, token]
     await indexer.watch({DAO: ["dao"], TOKEN: ["token"]})
     await indexer.catch_up()
+    async with indexer.database.transaction() as connection:
+        await roster.record(connection, [TARGETS["blend"]])
+        await observations.append(connection, observed("blend"), failed("blend"))
+    await fold_observations(indexer.database, risk)
     ids = {"uuid": await archive(indexer.database), "event": (await indexer.logged_ids())[0]}
     keys = (Key.of("every-scope", *Scope),)
     async with serving(database_url, indexer.projections, rpc=Endpoint(node.url), keys=keys) as api:
-        examples = {"address": activity.accounts[1], "id": 0, "limit": 200}
+        examples = {"address": activity.accounts[1], "id": 0, "limit": 200, "observation": 1}
         document = with_examples(await api.json("/docs/json"), examples)
         for path, methods in document["paths"].items():
-            if path.startswith("/api/v1/") and "/models/" not in path and "{id}" in path:
+            if path.startswith("/api/v1/protocol/"):
+                methods["get"]["parameters"][0]["example"] = "blend"
+            elif path.startswith("/api/v1/") and "/models/" not in path and "{id}" in path:
                 [operation] = methods.values()
                 operation["parameters"][0]["example"] = ids["event" if "/events/" in path else "uuid"]
         (tmp_path / "api.json").write_text(json.dumps(document))
@@ -50,6 +60,7 @@ async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer,
             *(sys.executable, "-m", "schemathesis.cli", "run", "api.json", "--url", str(api.base_url)),
             *("--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", "4", "--seed", "1"),
             *("--exclude-path-regex", "/stream$", "--suppress-health-check", "all", "--no-shrink", "--warnings", "off"),
+            *("--exclude-path", "/api/cron/run-indexer"),  # with no worker to run a cycle, 500 is its right answer
             *("--header", "Authorization: Bearer every-scope"),
             cwd=tmp_path,
             env={"NO_PROXY": "*"},
