@@ -9,6 +9,7 @@ from ledgerfold.scripts.commands import (
     export,
     gap,
     import_ourdao,
+    init,
     migrate,
     reindex,
     reorg,
@@ -39,6 +40,7 @@ class _Discreet(click.Group):
     cls=_Discreet,
     commands=[
         demo.demo,
+        init.init,
         run.run,
         worker.worker,
         api.api,

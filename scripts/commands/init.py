@@ -1,0 +1,53 @@
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ledgerfold.scripts.commands.common import configured
+
+if TYPE_CHECKING:
+    from ledgerfold.scripts.scaffold.project import Project
+
+
+@click.command()
+@click.argument("contract", required=False)
+@click.option("--wasm", type=click.Path(dir_okay=False, path_type=Path), help="Read the spec from this file.")
+@click.option("--name", default="contract", show_default=True, help="The name of the projection and its module.")
+@click.option("--dir", "folder", type=click.Path(file_okay=False, path_type=Path), default=".", help="Write here.")
+def init(contract: str | None, wasm: Path | None, name: str, folder: Path) -> None:
+    """Start a project for a contract: its events, a table for each, and a test.
+
+    They come from the contract's spec and from its recent events, read from SOROBAN_RPC_URL. With --wasm and no
+    CONTRACT, nothing is read from the network. No file is ever overwritten.
+    """
+    if contract is None and wasm is None:
+        raise click.UsageError("Give a contract id, or --wasm FILE.")
+    with configured(only=["SOROBAN_RPC_URL", "STELLAR_RPC_HEADERS", "LOG_LEVEL"]) as settings:
+        import asyncio
+
+        from ledgerfold.indexer.stellar.rpc import Rpc
+        from ledgerfold.scripts.files import PROJECT_FILE
+        from ledgerfold.scripts.forms import CONTRACT
+        from ledgerfold.scripts.scaffold.project import project_for, refuse_to_overwrite, write
+        from ledgerfold.scripts.scaffold.survey import check_name, shapes_in_file, survey
+
+        async def from_the_chain(contract: str) -> "Project":
+            async with Rpc(settings.endpoint) as rpc:
+                return await survey(rpc, name, contract, declared)
+
+        contract = None if contract is None else CONTRACT.read("CONTRACT", contract)
+        check_name(name)
+        refuse_to_overwrite(folder, [PROJECT_FILE])
+        declared = shapes_in_file(wasm) if wasm else None
+        project = asyncio.run(from_the_chain(contract)) if contract else project_for(name, None, declared or [], [])
+        write(folder, project.files)
+
+        lines = [*project.notes, f"Wrote {', '.join(str(folder / each) for each in project.files)}."]
+        if project.tables:
+            lines.append(f"Tables, under /api/v1/models/{project.projection}/: {', '.join(project.tables)}.")
+        if contract:
+            lines.append(f"The node is not saved in the project: run it with SOROBAN_RPC_URL at {settings.endpoint}.")
+        click.echo("\n".join(lines))
+        move = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
+        click.echo(f"\nNext: {move}ledgerfold run" + ("" if contract else f" --watch CONTRACT_ID={name}"))
