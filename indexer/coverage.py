@@ -10,6 +10,7 @@ from ledgerfold.schema.database import Database
 
 ALL = "all"  # in place of a contract id: the whole network
 MARKETS = "markets"  # likewise: the observation log, where a sequence number stands in for the ledger
+BACKFILL = "backfill"  # the job whose lease a backfill holds
 
 
 class Span(NamedTuple):
@@ -50,10 +51,13 @@ class Watch(Struct, frozen=True):
     polled_at: datetime | None = None
     error: str | None = None
     stretches: tuple[Stretch, ...] = ()  # in chain order
+    parents: tuple[int, ...] = ()  # the ids of the deployments that have announced it as a child
+    followed: bool = False  # whether any of those is listed
+    start_after: Position | None = None  # of a child
 
     @property
     def polled(self) -> bool:
-        return self.rank is not None
+        return self.rank is not None or self.followed
 
     @property
     def gap(self) -> Span | None:
@@ -81,6 +85,7 @@ class Coverage(Struct, frozen=True):
     halt: Halt | None
     watches: dict[str, Watch]  # by contract id, in the operator's order
     observed: int = 0  # the sequence number of the newest observation
+    backfilling: bool = False
 
     @property
     def sources(self) -> dict[str, Watch]:
@@ -100,6 +105,8 @@ class Coverage(Struct, frozen=True):
         if contract == MARKETS:
             return next((each.span for each in self.stretches(MARKETS)), None)
         own, shared = (self.watches[each].passable if each in self.watches else [] for each in (contract, ALL))
+        if contract in self.watches and (start := self.watches[contract].start_after):
+            own = sorted([*own, Span(start, start)])
         if not (own or shared):
             return None
         newest = (own or shared)[-1]
@@ -109,6 +116,15 @@ class Coverage(Struct, frozen=True):
         """How many positions of a covered span lie in accepted gaps that nothing has filled since."""
         known = _joined([each.span for each in self.stretches(contract) if each.kind not in ("gap", "accepted_gap")])
         return within.size - sum(Span(max(s.after, within.after), min(s.through, within.through)).size for s in known)
+
+    def skipped_with_children(self, contract: str, within: Span) -> int:
+        parent, skipped = self.sources[contract].id, self.skipped(contract, within)
+        for child in self.watches.values():
+            if parent in child.parents:
+                for gap in (each.span for each in child.stretches if each.kind == "accepted_gap"):
+                    part = Span(max(gap.after, within.after), min(gap.through, within.through))
+                    skipped += self.skipped(child.contract, part)
+        return skipped
 
     def horizon(self, contract: str | None = None) -> Position:
         """How far a feed of one contract, or of all that are logged, can be read with nothing missing."""
@@ -138,12 +154,13 @@ async def read_coverage(database: Database) -> Coverage:
             'passphrase', passphrase,
             'epoch', (select coalesce(max(epoch), 0) from ledgerfold.epochs),
             'rewrites', rewrites,
+            'backfilling', exists (select from ledgerfold.leases where job = 'backfill' and expires_at > now()),
             'observed', (select coalesce(max(sequence), 0) from ledgerfold.observations),
             'halt', (select to_json(h) from ledgerfold.halts h where cleared_at is null order by id limit 1),
             'watches', (
                 select coalesce(json_object_agg(w.contract, w order by w.rank, w.id), '{}') from (
                     select c.id, c.address as contract, rank, projections, settings, holds_horizon, revision,
-                        restart_after, latest_ledger, polled_at, error,
+                        restart_after, latest_ledger, polled_at, error, parents, followed, start_after,
                         array(select json_build_object('kind', kind, 'span', array[after, through])
                               from ledgerfold.coverage where contract = c.id order by after) as stretches
                     from ledgerfold.watches join ledgerfold.contracts c on c.id = contract

@@ -1,12 +1,13 @@
 """Appending pages to the log, and reading a contract's events back for a fold."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from psycopg.errors import UniqueViolation
 
 from ledgerfold.indexer import stored, watchlist
+from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import ALL, MARKETS, Span, Watch
 from ledgerfold.indexer.feed import Feed, Filter
@@ -16,11 +17,12 @@ from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import END, Position, end_of, ledger_of, pack, position_at, unpack
 from ledgerfold.indexer.watchlist import Stream
 from ledgerfold.schema.database import Connection, Database
-from ledgerfold.schema.signals import notify
+from ledgerfold.schema.signals import Bell, notify
 
 READ_SIZE = 10_000
 _OBSERVATIONS_A_READ = 2_000
 _RECENT_EVENTS = 40_000
+_FEW_CONTRACTS = 25
 # The node may not share an imported event's id, so one proves nothing about the chain.
 _FROM_A_NODE = f"type <> {stored.TYPES['imported']}"
 
@@ -38,19 +40,32 @@ class _Recent(NamedTuple):
     events: list[RawEvent]
 
 
+async def insert_page(
+    connection: Connection, epoch: int, span: Span, contracts: Sequence[int], source: str, reply: Reply
+) -> int:
+    cursor = await connection.execute(
+        """insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
+           values (%s, %s, %s, %s, %s, %s, %s) returning id""",
+        [epoch, *span, list(contracts), source, reply.id, reply.hash],
+    )
+    [(page,)] = await cursor.fetchall()
+    return int(page)
+
+
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.contracts = Contracts(database)
         self._feed = Feed(database)
         self.appended = 0  # events, by this process
+        self.adoptions = Bell()  # by this process
         self._recent: deque[_Recent] = deque(maxlen=256)
 
     async def prepare(self, stream: Stream, page: Page) -> Prepared:
         """All the work of an append that is ours, so that it can be done while Postgres writes the page before."""
         cursors = stream.cursors_for(page)
         events = [event for event in page.events if event.id > cursors.get(ALL, cursors.get(event.contract, END))]
-        return Prepared(page, events, await self._encode(events, stream.epoch))
+        return Prepared(page, events, await self.encode(events, stream.epoch))
 
     async def append(self, stream: Stream, prepared: Prepared, source: str) -> None:
         """Commits a page's events with the coverage that they prove, and moves the stream on."""
@@ -59,22 +74,10 @@ class Log:
         async with self.database.transaction() as connection:
             revision = await watchlist.advance(connection, stream, page)
             if events:
-                cursor = await connection.execute(
-                    """with witness as (insert into ledgerfold.witnesses values (%s) on conflict do nothing)
-                       insert into ledgerfold.pages (epoch, after, through, contracts, source, reply_id, reply_hash)
-                       values (%s, %s, %s, %s, %s, %s, %s) returning id""",
-                    [
-                        pack(events[-1].id),
-                        stream.epoch,
-                        page.after,
-                        page.through,
-                        stream.ids,
-                        source,
-                        page.reply.id,
-                        page.reply.hash,
-                    ],
-                )
-                [(page_id,)] = await cursor.fetchall()
+                witness = "insert into ledgerfold.witnesses values (%s) on conflict do nothing"
+                await connection.execute(witness, [pack(events[-1].id)])
+                span = Span(page.after, page.through)
+                page_id = await insert_page(connection, stream.epoch, span, stream.ids, source, page.reply)
                 await self._insert_new(connection, events, encoded, stream.epoch, page_id)
             await notify(connection, page.through)
         stream.committed(page, revision)
@@ -96,6 +99,35 @@ class Log:
         wanted = Filter(contract=None if everything else watch.contract)
         events, window = await self._feed.search(wanted, span, READ_SIZE)
         return events, window.through
+
+    async def read_many(self, contracts: Collection[str], span: Span) -> tuple[list[RawEvent], Position]:
+        """As `read`. A few contracts are merged from their own index entries; for more, the log is walked once."""
+        in_span = "position > %(after)s and position <= %(through)s"
+        if len(contracts) <= _FEW_CONTRACTS:
+            source = f"""unnest(%(contracts)s::int[]) one, lateral (
+                             select * from ledgerfold.log where contract = any(array[one]) and {in_span}
+                             order by contract, position limit %(limit)s) e"""
+        else:  # the planner cannot see the inner limit, and so follows the index instead of sorting
+            source = f"""(select * from ledgerfold.log where {in_span} order by position limit (select null::bigint)) e
+                         where contract = any(%(contracts)s::int[])"""
+        numbers = ",".join(map(str, (await self.contracts.numbers(contracts)).values()))
+        rows = await self.database.rows(
+            f"select {stored.COLUMNS} from {source} order by position limit %(limit)s",
+            {
+                "contracts": f"{{{numbers}}}",
+                "after": pack(span.after),
+                "through": pack(span.through),
+                "limit": READ_SIZE,
+            },
+            binary=True,
+        )
+        events = await stored.from_rows(rows, self.contracts)
+        return events, events[-1].id if len(events) == READ_SIZE else span.through
+
+    async def adopt(self, parent: Watch, children: Collection[str], start: Position, epoch: int) -> None:
+        numbers = await self.contracts.register(children)
+        await watchlist.adopt(self.database, parent.id, numbers.values(), start, epoch)
+        self.adoptions.wake()
 
     async def _observed(self, span: Span) -> tuple[list[RawEvent], Position]:
         """To a fold, an observation is an event with no topics, whose data is its JSON."""
@@ -129,7 +161,7 @@ class Log:
         query = "delete from ledgerfold.witnesses where position = any(%s)"
         await self.database.rows(query, [[pack(event.id) for event in witnesses]])
 
-    async def _encode(self, events: Sequence[RawEvent], epoch: int) -> stored.Encoded:
+    async def encode(self, events: Sequence[RawEvent], epoch: int) -> stored.Encoded:
         return await stored.encode(events, await self.contracts.register({event.contract for event in events}), epoch)
 
     async def _insert_new(
@@ -145,4 +177,4 @@ class Log:
                 cursor = await connection.execute(query, [[pack(event.id) for event in events]])
                 logged = {unpack(position) for (position,) in await cursor.fetchall()}
                 events = [event for event in events if event.id not in logged]
-                encoded = await self._encode(events, epoch)
+                encoded = await self.encode(events, epoch)

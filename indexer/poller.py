@@ -50,20 +50,20 @@ class Poller:
         self.log, self.rpc, self.settings = log, rpc, settings
         self.continuity = Continuity(log, rpc, settings.passphrase)
         self.turn = asyncio.Semaphore(_CONCURRENT_FETCHES)
+        self._adopted = log.adoptions.upcoming()
 
     async def run(self) -> None:
         """Polls until cancelled. Whenever it is unsure where it stands, it starts again from the database."""
         epoch = 0
         while True:
-            coverage = await read_coverage(self.log.database)
+            coverage = await self._look()
             if coverage.halt or coverage.epoch != epoch:  # nothing that it knew of the chain holds
                 epoch, self.continuity = coverage.epoch, Continuity(self.log, self.rpc, self.settings.passphrase)
             try:
                 if coverage.halt:
                     await self._sit_out(coverage)
                     continue
-                tails = [_Tail(self, Stream(coverage, contracts)).run() for contracts in plan_streams(coverage)]
-                await first_of(self._until_plan_changes(coverage), *tails)
+                await self._follow(coverage, plan_streams(coverage), running=[], due=0)
             except Fenced:
                 logger.info("Another writer moved a stream; starting again from its coverage", action="fenced")
             except Reorg as reorg:
@@ -72,7 +72,7 @@ class Poller:
 
     async def _sit_out(self, halted: Coverage) -> None:
         if not self.settings.recover:
-            return await self._until_plan_changes(halted)
+            return await self._until_plan_changes(halted, [])
         try:
             await self.continuity.check_network()
             recovery = await plan_recovery(self.log, self.rpc)
@@ -81,25 +81,48 @@ class Poller:
             return await asyncio.sleep(self.settings.interval)
         if recovery.imported:
             logger.error("Recovery would orphan imported events, so it is left to an operator", action="reorg")
-            return await self._until_plan_changes(halted)
+            return await self._until_plan_changes(halted, [])
         await recover(self.log.database, recovery)
         logger.warning("Recovered from a reorg", action="recovered", cut=recovery.cut, orphans=recovery.orphans)
         return None
 
-    async def _until_plan_changes(self, planned: Coverage) -> None:
-        """Cursors drift, so a plan stands until other contracts need polling or fewer streams would do."""
+    async def _follow(self, coverage: Coverage, new: list[list[str]], running: list[list[str]], due: float) -> None:
+        tails = [_Tail(self, Stream(coverage, contracts)).run() for contracts in new]
+        await first_of(self._until_plan_changes(coverage, running + new, due), *tails)
 
-        def outline(coverage: Coverage) -> tuple[object, int]:
-            streams = plan_streams(coverage)
-            stopped = {each: bool(coverage.watches[each].gap) for contracts in streams for each in contracts}
-            return (stopped, coverage.halt, coverage.epoch), len(streams)
+    async def _until_plan_changes(self, planned: Coverage, streams: list[list[str]], due: float = 0) -> None:
+        """Cursors drift, so a plan stands until other contracts need polling or fewer streams would do.
 
-        work, streams = outline(planned)
+        New children get streams of their own at once, and the rest are regrouped only when a look is due.
+        """
+
+        def outline(coverage: Coverage, plan: list[list[str]]) -> dict[str, bool]:
+            return {each: bool(coverage.watches[each].gap) for contracts in plan for each in contracts}
+
+        work, due = outline(planned, streams), due or time.monotonic() + _REPLAN_EVERY
         while True:
-            await asyncio.sleep(_REPLAN_EVERY)
-            work_now, streams_now = outline(await read_coverage(self.log.database))
-            if work_now != work or streams_now < streams:
-                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._adopted.wait(), due - time.monotonic())
+            now = await self._look()
+            work_now = outline(now, plan := plan_streams(now))
+            if (now.halt, now.epoch) != (planned.halt, planned.epoch):
+                return None
+            if is_due := time.monotonic() >= due:
+                due = time.monotonic() + _REPLAN_EVERY
+            if now.halt:
+                continue
+            new = work_now.keys() - work.keys()
+            if not work.items() <= work_now.items() or any(not now.watches[each].parents for each in new):
+                return None
+            if is_due and len(plan) < len(streams):
+                return None
+            if new:
+                added = [some for contracts in plan if (some := [each for each in contracts if each in new])]
+                return await self._follow(now, added, streams, due)
+
+    async def _look(self) -> Coverage:
+        self._adopted = self.log.adoptions.upcoming()
+        return await read_coverage(self.log.database)
 
 
 class _Tail:
@@ -209,7 +232,8 @@ class _Tail:
     async def _report_gap(self, lost: Span, latest_ledger: int) -> None:
         message = (
             f"Ledgers {lost.first_ledger}-{lost.last_ledger} are older than this RPC node keeps. "
-            "Use a node that still has them, or go on without them with `ledgerfold gap accept`."
+            "Fill them with `ledgerfold backfill`, use a node that still has them, "
+            "or go on without them with `ledgerfold gap accept`."
         )
         if stopped := await watchlist.record_gap(self._log.database, self._stream, lost, latest_ledger, message):
             self._rpc.keep(*self._last_refusals, collection_run_id=f"gap-{lost.first_ledger}")

@@ -116,6 +116,12 @@ async def recover(database: Database, recovery: Recovery) -> None:
             raise Fenced
         cut = {"cut": recovery.cut, "origin": ORIGIN}
         await connection.execute("delete from ledgerfold.witnesses")
+        # The rebuild that follows announces again those children that the new chain has.
+        await connection.execute(
+            """update ledgerfold.watches set parents = '{}', followed = false,
+                   start_after = case when start_after < %(cut)s then start_after end""",
+            cut,
+        )
         # A watch that loses all its coverage starts where it did before, or else at the node's oldest ledger.
         await connection.execute(
             """update ledgerfold.watches w set restart_after = case when %(cut)s = %(origin)s then %(origin)s else (

@@ -1,6 +1,6 @@
 """Changes to what is watched and how far it is covered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from psycopg.types.json import Jsonb
 
@@ -67,6 +67,35 @@ async def record(
                set (rank, projections, settings) = (excluded.rank, excluded.projections, excluded.settings)""",
             [ids, projections, [Jsonb((settings or {}).get(each, {})) for each in wanted]],
         )
+        await connection.execute(
+            """update ledgerfold.watches
+               set (followed, holds_horizon, error, revision) = (not followed, holds_horizon and rank is not null,
+                   null, default)
+               where followed <> (parents && %s::int[])""",
+            [ids],
+        )
+        await notify(connection)
+
+
+async def adopt(database: Database, parent: int, children: Collection[int], start: Position, epoch: int) -> None:
+    """Has these polled for as long as their parent is. One that is listed or scanned already keeps its own start."""
+    async with database.transaction() as connection:
+        await connection.execute("lock ledgerfold.watches in exclusive mode")
+        await connection.execute(
+            """insert into ledgerfold.watches as w
+                   (contract, projections, settings, holds_horizon, parents, followed, start_after)
+               select child, '{}', '{}', false, array[contract], rank is not null, %(start)s
+               from ledgerfold.watches, unnest(%(children)s::int[]) child
+               where contract = %(parent)s and %(epoch)s = (select coalesce(max(epoch), 0) from ledgerfold.epochs)
+               on conflict (contract) do update
+               set parents = array_remove(w.parents, %(parent)s) || excluded.parents,
+                   followed = w.followed or excluded.followed,
+                   revision = excluded.revision,
+                   start_after = case
+                       when w.rank is null and not exists (select from ledgerfold.coverage where contract = w.contract)
+                       then least(w.start_after, excluded.start_after) else w.start_after end""",
+            {"parent": parent, "children": list(children), "start": start, "epoch": epoch},
+        )
         await notify(connection)
 
 
@@ -110,8 +139,15 @@ async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledg
     """Stops the stream's contracts at history that the node no longer has, and names those that were not stopped yet.
 
     The node's floor keeps rising, so a gap that an operator has accepted grows until a page follows it.
+    A contract that has only been backfilled has no tail to stop, so the hole before its first live ledger is accepted.
     """
     async with database.transaction() as connection:
+        cursor = await connection.execute(
+            """select contract from ledgerfold.watches w where contract = any(%s) and polled_at is null
+                   and exists (select from ledgerfold.coverage where contract = w.contract and kind = 'scanned')""",
+            [stream.ids],
+        )
+        backfilled = [number for (number,) in await cursor.fetchall()]
         revision = await _fence(connection, stream, latest_ledger)
         cursor = await connection.execute(
             """with behind as (
@@ -121,15 +157,18 @@ async def record_gap(database: Database, stream: Stream, lost: Span, latest_ledg
                    update ledgerfold.coverage c set through = %(through)s from behind
                    where (c.contract, c.through, c.kind) = (behind.contract, behind.cursor, 'accepted_gap')
                    returning c.contract
-               ), stopped as (
+               ), opened as (
                    insert into ledgerfold.coverage
-                   select contract, cursor, %(through)s, 'gap' from behind where contract not in (table grown)
-                   returning contract
+                   select contract, cursor, %(through)s,
+                       case when contract = any(%(backfilled)s::int[]) then 'accepted_gap' else 'gap' end
+                   from behind where contract not in (table grown)
+                   returning contract, kind
                )
                update ledgerfold.watches set holds_horizon = false, error = %(error)s
-               where contract in (table stopped) returning contract""",
+               where contract in (select contract from opened where kind = 'gap') returning contract""",
             {
                 "error": error,
+                "backfilled": backfilled,
                 "ids": stream.ids,
                 "cursors": [stream.cursors.get(each, lost.after) for each in stream.contracts],
                 "through": lost.through,
@@ -198,7 +237,7 @@ async def _join_horizon(connection: Connection, stream: Stream, page: Page) -> N
                where holds_horizon group by contract
            ), joined as (
                update ledgerfold.watches set holds_horizon = true
-               where contract = any(%s) and rank is not null and not holds_horizon
+               where contract = any(%s) and (rank is not null or followed) and not holds_horizon
                    and %s >= (select coalesce(min(through), '') from held)
                returning 1
            )

@@ -45,12 +45,17 @@ def is_outdated(checkpoints: Mapping[str, Checkpoint], coverage: Coverage, proje
     everything = coverage.watches.get(ALL)
     # While the whole network is still being caught up with, a gap that it fills shrinks with every page.
     settled = not everything or everything.holds_horizon or not everything.polled or everything.gap
+    settled = settled and not coverage.backfilling  # likewise
     for contract, checkpoint in checkpoints.items():
         watch, covered = coverage.sources[contract], coverage.of(contract)
         if projection not in watch.projections or checkpoint.basis != basis_of(coverage, watch, projection):
             return True
         if not covered or covered.after != checkpoint.span.after:
             return True
-        if checkpoint.skipped and settled and coverage.skipped(contract, checkpoint.span) < checkpoint.skipped:
+        if (
+            checkpoint.skipped
+            and settled
+            and coverage.skipped_with_children(contract, checkpoint.span) < checkpoint.skipped
+        ):
             return True
     return False

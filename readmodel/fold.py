@@ -47,7 +47,7 @@ class Fold:
         decoder_of: Callable[[Any], Callable[[RawEvent], Any]] = lambda event_type: event_type.__decode__,
     ) -> None:
         self.caches = [RowCache(row_type, whole=empty) for row_type in projection.row_types]
-        self._stored, self._turn, self._halts = stored, Turn(), projection.halts
+        self._stored, self._turn, self.halts = stored, Turn(), projection.halts
         self._maybe_small = set() if empty else set(self.caches)
         rows: dict[type[Row], Rows[Any]] = {cache.row_type: Rows(cache, self._turn) for cache in self.caches}
         self._routes: dict[str | None, list[_Route]] = {}
@@ -64,15 +64,28 @@ class Fold:
         failures: list[Failure] = []
         async for batch in in_slices(events, _BATCH):
             failures += await self._until_nothing_is_missed(batch, deployments)
-            if halted := failures and self._halts:
-                for cache in self.caches:
-                    cache.undo(0)
+            if halted := failures and self.halts:
+                self.undo()
                 await self._until_nothing_is_missed(batch[: batch.index(failures[0].event)], deployments)
-            for cache in self.caches:
-                cache.journal.clear()
+            self.keep()
             if halted:
                 return failures[:1]
         return failures
+
+    async def try_out(
+        self, events: Sequence[RawEvent], deployments: Mapping[str, int], settings: object
+    ) -> list[Failure]:
+        """Folds all the events, even past a failure. `keep` or `undo` must follow."""
+        self._turn.settings = settings
+        return await self._until_nothing_is_missed(events, deployments)
+
+    def keep(self) -> None:
+        for cache in self.caches:
+            cache.journal.clear()
+
+    def undo(self) -> None:
+        for cache in self.caches:
+            cache.undo(0)
 
     def trim(self) -> None:
         """Bounds the memory."""
@@ -160,6 +173,7 @@ def _dispatch(raw: RawEvent, routes: list[_Route]) -> None:
                 return handle(event, *tables)
     if objections:
         raise DecodeError("; or ".join(dict.fromkeys(objections)))
+    return None
 
 
 def _failure(event: RawEvent, error: Exception) -> Failure:

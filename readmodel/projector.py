@@ -1,6 +1,7 @@
 """Fills one build from the log, folding a batch while the next is read and the one before is written."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -8,15 +9,19 @@ from typing import NamedTuple
 import structlog
 from msgspec.structs import replace
 
-from ledgerfold.indexer.coverage import Coverage, Span, Watch, read_coverage
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import Position, just_before
 from ledgerfold.readmodel.builds import Build
+from ledgerfold.readmodel.children import Child
 from ledgerfold.readmodel.deployments import Checkpoint, basis_of, deployments, is_outdated
+from ledgerfold.readmodel.factory import Factory
+from ledgerfold.readmodel.family import Family
 from ledgerfold.readmodel.fold import Failure, Fold
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.store import Store
+from ledgerfold.schema.leases import held_jobs
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import end
 
@@ -25,6 +30,7 @@ logger = structlog.get_logger()
 # A row that handlers keep changing is written once a commit. So while more events are known to be coming,
 # a commit waits for this many seconds, or until this many rows have changed.
 _COMMIT_SECONDS, _COMMIT_ROWS = 2.0, 60_000
+_LOOK_FOR_CHILDREN_EVERY = 0.05
 
 
 class Outdated(Exception):
@@ -48,6 +54,9 @@ class Projector:
         self._checkpoints = dict(build.checkpoints)
         self._moved: dict[str, Watch] = {}  # since the last commit
         self._halts: dict[str, str] = {}  # why a deployment cannot go on
+        self._has_children = Child in projection.row_types
+        self._factories: dict[str, Factory] = {}
+        self._obstacles: dict[str, str] = {}  # why one cannot go on until an operator has seen to a child
         self._commit_by = 0.0
         self._events = 0
         self._reading: dict[str, asyncio.Task[tuple[list[RawEvent], Position]]] = {}  # ahead, for one deployment
@@ -79,12 +88,35 @@ class Projector:
         await self._store.written()
         return self._progress(coverage)
 
+    async def catch_up_with_children(self, on_progress: Callable[[Progress], None]) -> str | None:
+        """Also waits while a worker scans children as far as their parents are now. Returns why it could not."""
+        began = await read_coverage(self._log.database)
+        await self.catch_up(on_progress)
+        while any(self._will_reach(each, began) for each in self._factories):
+            if "poller" not in await held_jobs(self._log.database):
+                break
+            await asyncio.sleep(_LOOK_FOR_CHILDREN_EVERY)
+            await self.catch_up(on_progress)
+        behind = (factory for each, factory in self._factories.items() if not self._has_reached(each, began))
+        return next(filter(None, [*self._obstacles.values(), *map(Factory.unscanned, behind)]), None)
+
+    def _has_reached(self, contract: str, coverage: Coverage) -> bool:
+        goal = coverage.of(contract)
+        return not goal or contract in self._halts or self._checkpoints[contract].span.through >= goal.through
+
+    def _will_reach(self, contract: str, coverage: Coverage) -> bool:
+        if self._has_reached(contract, coverage) or contract in self._obstacles:
+            return False
+        return coverage.watches[contract].polled and not coverage.halt
+
     async def retrace(self, goals: Mapping[str, Checkpoint], coverage: Coverage) -> dict[str, int]:
         """Folds just what another build has, and returns how many events of each deployment are quarantined."""
         for contract, goal in goals.items():
             self._checkpoints[contract] = Checkpoint(Span(goal.span.after, goal.span.after), 0, basis=goal.basis)
             while (at := self._checkpoints[contract]).span.through < goal.span.through and contract not in self._halts:
-                await self._fold_next(coverage.sources[contract], at, goal.span, coverage)
+                await self._fold_next(coverage.sources[contract], at, goal.span, coverage, adopting=False)
+                if self._checkpoints[contract].span == at.span:  # it needs a child that the other build did not
+                    break
         await self._flush(commit=True)
         await self._store.written()
         return {contract: checkpoint.quarantined for contract, checkpoint in self._checkpoints.items()}
@@ -100,21 +132,57 @@ class Projector:
                 checkpoint = self._checkpoints.get(watch.contract) or Checkpoint(
                     Span(covered.after, covered.after), quarantined=0, basis=basis_of(coverage, watch, self._name)
                 )
+                if checkpoint.span.through < covered.through and (factory := await self._factory(watch, checkpoint)):
+                    covered = Span(covered.after, factory.horizon(coverage, checkpoint.span.through))
+                    self._note_obstacle(watch, factory.obstacle(coverage))
                 if checkpoint.span.through < covered.through:
                     await self._fold_next(watch, checkpoint, covered, coverage)
                     advanced = True
         return advanced
 
-    async def _fold_next(self, watch: Watch, checkpoint: Checkpoint, covered: Span, coverage: Coverage) -> None:
-        after, apart = checkpoint.span.through, set(checkpoint.basis.apart)
-        events, through = await self._read(watch, Span(after, covered.through), coverage.epoch)
-        if apart:
-            events = [event for event in events if event.contract not in apart]
-        numbers = await self._log.contracts.numbers({event.contract for event in events})
-        failures = await self._fold.apply(events, numbers, self._projection.settings_from(watch.settings))
+    async def _factory(self, watch: Watch, checkpoint: Checkpoint) -> Factory | None:
+        """Under `all` every contract is a deployment already, so none has children."""
+        if self._has_children and watch.contract != ALL and watch.contract not in self._factories:
+            stored = await self._store.load_any(Child, sys.maxsize)
+            members = [watch.contract, *(child for deployment, child in stored if deployment == watch.id)]
+            self._factories[watch.contract] = Factory(self._log, Family(self._fold, watch.id, members))
+            self._move(watch, checkpoint)  # so that a commit ends the transaction which the load began
+        return self._factories.get(watch.contract)
+
+    def _note_obstacle(self, watch: Watch, obstacle: str | None) -> None:
+        if obstacle != self._obstacles.pop(watch.contract, None):
+            self._move(watch, self._checkpoints[watch.contract])
+            self._commit_by = 0
+            if obstacle:
+                logger.error(obstacle, action="child_unscanned", projection=self._name)
+        if obstacle:
+            self._obstacles[watch.contract] = obstacle
+
+    def _move(self, watch: Watch, checkpoint: Checkpoint) -> None:
+        if not self._moved:
+            self._commit_by = time.monotonic() + _COMMIT_SECONDS
+        self._checkpoints[watch.contract], self._moved[watch.contract] = checkpoint, watch
+
+    async def _fold_next(
+        self, watch: Watch, checkpoint: Checkpoint, covered: Span, coverage: Coverage, *, adopting: bool = True
+    ) -> None:
+        after, settings = checkpoint.span.through, self._projection.settings_from(watch.settings)
+        span = Span(after, covered.through)
+        if factory := await self._factory(watch, checkpoint):
+            events, through, failures, _ = outcome = await factory.fold(span, coverage, settings)
+            if adopting:
+                await factory.adopt(watch, outcome, coverage)
+        else:
+            events, through = await self._read(watch, span, coverage.epoch)
+            if apart := set(checkpoint.basis.apart):
+                events = [event for event in events if event.contract not in apart]
+            numbers = await self._log.contracts.numbers({event.contract for event in events})
+            failures = await self._fold.apply(events, numbers, settings)
+            if failures and self._projection.halts:
+                through = just_before(failures[0].event.id)
         if failures and self._projection.halts:
             (event, reason), failures = failures[0], []
-            through, self._halts[watch.contract] = just_before(event.id), f"Event {event.id} failed: {reason}"
+            self._halts[watch.contract] = f"Event {event.id} failed: {reason}"
             logger.error(
                 "A projection has halted", action="halted", projection=self._name, event_id=event.id, reason=reason
             )
@@ -122,11 +190,9 @@ class Projector:
             checkpoint,
             span=Span(covered.after, through),
             quarantined=checkpoint.quarantined + len(failures),
-            skipped=checkpoint.skipped + coverage.skipped(watch.contract, Span(after, through)),
+            skipped=checkpoint.skipped + coverage.skipped_with_children(watch.contract, Span(after, through)),
         )
-        if not self._moved:
-            self._commit_by = time.monotonic() + _COMMIT_SECONDS
-        self._checkpoints[watch.contract], self._moved[watch.contract] = folded, watch
+        self._move(watch, folded)
         self._events += len(events)
         if failures:  # one line a batch, however many there are
             logger.warning(
@@ -141,7 +207,8 @@ class Projector:
             await self._flush(failures, commit=commit)
 
     async def _read(self, watch: Watch, span: Span, epoch: int) -> tuple[list[RawEvent], Position]:
-        events, through = await (self._reading.pop(watch.contract, None) or self._log.read(watch, span, epoch))
+        ahead = self._reading.pop(watch.contract, None)
+        events, through = await (ahead or self._log.read(watch, span, epoch))
         if through < span.through and not self._reading:
             rest = self._log.read(watch, Span(through, span.through), epoch)
             self._reading[watch.contract] = asyncio.create_task(rest)
@@ -169,7 +236,8 @@ class Projector:
         changes = {cache.table: cache.take_changes() for cache in due}
         self._fold.trim()
         checkpoints = [(watch, self._checkpoints[each]) for each, watch in self._moved.items()] if commit else []
-        self._store.write(changes, failures, checkpoints, error=next(iter(self._halts.values()), None))
+        error = next(iter((self._obstacles | self._halts).values()), None)
+        self._store.write(changes, failures, checkpoints, error)
         if commit:
             self._moved = {}
 

@@ -41,17 +41,25 @@ def rebuild_lease(log: Log, projection: Projection) -> Lease:
 
 
 async def reindex(
-    log: Log, projection: Projection, on_progress: Callable[[Progress], None] = lambda progress: None
+    log: Log,
+    projection: Projection,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+    *,
+    strict: bool = False,
 ) -> Progress:
     await show_life(log.database)
-    rebuilding = rebuild_lease(log, projection).run(partial(rebuild, log, projection, on_progress))
+    rebuilding = rebuild_lease(log, projection).run(partial(rebuild, log, projection, on_progress, strict=strict))
     return await first_of(rebuilding, keep_watch(log.database))
 
 
 async def rebuild(
-    log: Log, projection: Projection, on_progress: Callable[[Progress], None] = lambda progress: None
+    log: Log,
+    projection: Projection,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+    *,
+    strict: bool = False,
 ) -> Progress:
-    """The caller holds the rebuild lease."""
+    """The caller holds the rebuild lease. A strict one swaps in no build that stands before an unscanned child."""
     began = time.monotonic()
     while True:
         if live := await builds.live_build(log.database, projection.name):
@@ -61,7 +69,8 @@ async def rebuild(
         # The last two: it was taken for abandoned and dropped, while this process was frozen.
         with suppress(Outdated, Fenced, InvalidSchemaName, UndefinedTable):
             async with Projector(log, projection, build) as projector:
-                await projector.catch_up(on_progress)
+                if (obstacle := await projector.catch_up_with_children(on_progress)) and strict:
+                    raise LedgerfoldError(obstacle)
                 await builds.create_indexes(log.database, build)
                 await projector.catch_up(on_progress)
                 progress = await _swap(log, projection, build, projector, began)

@@ -66,6 +66,8 @@ class Rows(Generic[R]):
         return row
 
     def __delitem__(self, key: Any) -> None:
+        if getattr(self._type, "__permanent__", False):
+            raise Misfit(f"{self._cache.table.name}: its rows cannot be deleted")
         if key in self:
             self._turn.drafted[self._cache][key] = None
 

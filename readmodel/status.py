@@ -9,8 +9,8 @@ from msgspec import Struct
 from psycopg.sql import SQL
 
 from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch
-from ledgerfold.indexer.markets import cycles
 from ledgerfold.indexer.deliveries import WebhookStatus, read_statuses
+from ledgerfold.indexer.markets import cycles
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.readmodel.builds import Build

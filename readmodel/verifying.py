@@ -59,7 +59,7 @@ def _obstacle(projection: Projection, live: Build, coverage: Coverage) -> str | 
     reindex = f"`ledgerfold reindex {projection.name}`"
     if (live.version, live.fingerprint) != (projection.version, projection.fingerprint):
         return f"Other code built its tables, as version {live.version}. Verify with that code, or run {reindex}."
-    filled = (coverage.skipped(contract, each.span) < each.skipped for contract, each in live.checkpoints.items())
+    filled = (coverage.skipped_with_children(name, at.span) < at.skipped for name, at in live.checkpoints.items())
     if is_outdated(live.checkpoints, coverage, projection.name) or any(filled):
         return f"The log or its settings changed behind its checkpoints. Let a worker rebuild it, or run {reindex}."
     return None

@@ -21,7 +21,7 @@ async def rebuild_watched(database: Database, projections: Sequence[Projection])
     for projection in watched:
         began = time.monotonic()
         with showing_rebuild(projection.name) as show:
-            done = await reindex(Log(database), projection, show)
+            done = await reindex(Log(database), projection, show, strict=True)
         click.echo(
             f"Rebuilt {projection.name} from {done.events:,} events in {time.monotonic() - began:.1f} s; "
             f"{done.quarantined:,} quarantined."

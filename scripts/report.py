@@ -109,7 +109,8 @@ def _problems(status: Status) -> Iterator[tuple[str, str]]:
         for gap in contract.open_gaps:
             yield (
                 f"{contract.contract_id} is stopped: the node no longer has ledgers {gap.from_ledger}-{gap.to_ledger}.",
-                f"Use a node that has them, or go on without them: ledgerfold gap accept {contract.contract_id}",
+                "Fill them from a data lake or an archive node: ledgerfold backfill. "
+                f"Or go on without them: ledgerfold gap accept {contract.contract_id}",
             )
     for error in dict.fromkeys(each.error for each in status.polled if each.error and not each.open_gaps):
         yield (

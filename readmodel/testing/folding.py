@@ -4,7 +4,12 @@ from collections.abc import Collection, Coroutine, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from ledgerfold.indexer.coverage import Span
+from ledgerfold.indexer.stellar.events import RawEvent
+from ledgerfold.indexer.stellar.position import END, ORIGIN, Position
 from ledgerfold.readmodel.cache import Key
+from ledgerfold.readmodel.children import Child
+from ledgerfold.readmodel.family import Family
 from ledgerfold.readmodel.fold import Failure, Fold
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.tables import Row
@@ -25,16 +30,16 @@ class Folded:
         self._projection, self._strict = projection, strict
         self._settings, self._timeline = projection.settings_from(settings), Timeline(contract)
         self._fold = Fold(projection, _NothingStored(), empty=True, decoder_of=lambda each: partial(decode, each))
-        self._deployments: dict[str, int] = {}
+        self._family = Family(self._fold, 0, [contract]) if Child in projection.row_types else None
+        self._deployments = {contract: 0} if self._family else {}
+        self._given = _Given()
         self.quarantine: list[Failure] = []  # for a projection that halts, the event that it stopped before
 
     def then(self, events: Iterable[Given]) -> "Folded":
         """Folds further events into the same tables."""
         placed = [self._timeline.add(each) for each in events]
-        for event in placed:
-            self._deployments.setdefault(event.contract, len(self._deployments))
         if not (self.quarantine and self._projection.halts):
-            self.quarantine += _run(self._fold.apply(placed, self._deployments, self._settings))
+            self.quarantine += _run(self._apply(placed))
         if self.quarantine and self._strict:
             reasons = "".join(f"\n  {each.symbol} at {each.id}: {reason}" for each, reason in self.quarantine[:10])
             raise Quarantined(
@@ -42,6 +47,16 @@ class Folded:
                 f"If that is expected, pass strict=False and look at `quarantine`.{reasons}"
             )
         return self
+
+    async def _apply(self, events: list[RawEvent]) -> list[Failure]:
+        """With a factory there is one deployment, and a contract that it has not announced is not watched."""
+        if family := self._family:
+            self._given.events += events
+            watched = [event for event in events if event.contract in family.members]
+            return (await family.apply(watched, END, self._given, self._settings)).failures
+        for event in events:
+            self._deployments.setdefault(event.contract, len(self._deployments))
+        return await self._fold.apply(events, self._deployments, self._settings)
 
     def rows(self, row_type: type[R], contract: str | None = None) -> list[R]:
         """In key order and untraced, to compare with rows that are written out. By default, each deployment's."""
@@ -66,6 +81,20 @@ def fold(
 ) -> Folded:
     """`contract` emits the events that name none. While `strict`, a quarantined event raises Quarantined."""
     return Folded(projection, contract, settings or {}, strict).then(events)
+
+
+class _Given:
+    """Every event so far, as the source of children's."""
+
+    def __init__(self) -> None:
+        self.events: list[RawEvent] = []
+
+    def scanned(self, contract: str) -> Span:
+        return Span(ORIGIN, END)
+
+    async def read(self, contracts: Collection[str], span: Span) -> tuple[list[RawEvent], Position]:
+        wanted = set(contracts)
+        return [e for e in self.events if e.contract in wanted and span.after < e.id <= span.through], span.through
 
 
 class _NothingStored:

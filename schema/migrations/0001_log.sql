@@ -30,6 +30,9 @@ create table ledgerfold.watches (
     holds_horizon boolean not null,  -- false while dropped, stopped at a gap or fetching its earlier events
     revision bigint not null default nextval('ledgerfold.revisions'),
     restart_after text collate "C",  -- set by a recovery from a reorg, and then used in place of the start settings
+    parents integer[] not null default '{}',  -- the deployments whose folds have announced it as a child
+    followed boolean not null default false,  -- whether any of those is in the operator's list
+    start_after text collate "C",  -- where a child's scan begins, in place of the start settings
     latest_ledger integer,  -- the node's tip, when last heard
     polled_at timestamptz,
     error text
@@ -63,6 +66,14 @@ create table ledgerfold.epochs (
     cut bytea not null,
     last_orphan bytea not null,
     began_at timestamptz not null default now()
+);
+
+-- The hashes at both ends of each commit of a backfill, which the ledgers next to it must link to.
+create table ledgerfold.ledger_hashes (
+    epoch smallint not null,
+    ledger integer not null,
+    hash text not null,
+    primary key (epoch, ledger)
 );
 
 -- The reply behind each append.
