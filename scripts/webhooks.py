@@ -63,6 +63,6 @@ def _webhook(entry: Mapping[str, object], source: str, variables: Mapping[str, s
         given["name"],
         Endpoint(given.get("url") or from_variable("url_env", HTTP_URL)),
         from_variable("secret_env", _SECRETS),
-        Filter(*(given.get(each.name) for each in _FILTERS)),
+        Filter(**{each.name: given[each.name] for each in _FILTERS if each.name in given}),
         given.get("from_ledger"),
     )

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ledgerfold.indexer.stellar.addresses import to_strkey
 from ledgerfold.indexer.stellar.events import RawEvent, from_base64
 from ledgerfold.indexer.stellar.position import ORIGIN, parts_of, position_at
-from ledgerfold.indexer.stellar.values import DecodeError, Kind
-from ledgerfold.readmodel.events import Event
+from ledgerfold.indexer.stellar.values import Kind
+from ledgerfold.readmodel.events import Event, Unrelated
 
 _FIRST_CLOSE, _LEDGER_TIME = datetime(2025, 1, 1, tzinfo=UTC), timedelta(seconds=5)
 
@@ -80,11 +80,11 @@ class _Written(RawEvent):
 
 
 def decode(event_type: type[Event], event: RawEvent) -> Event:
-    if not isinstance(event, _Written):
+    if not (isinstance(event, _Written) and event_type.__prefixes__):  # with none, it takes only the origin
         decoded: Event = event_type.__decode__(event)
         return decoded
     if event.declared is None or type(event.declared) is not event_type:
-        raise DecodeError(f"no handler takes a {type(event.declared).__name__}")
+        raise Unrelated
     return replace(event.declared, origin=event)
 
 
@@ -125,8 +125,8 @@ class Timeline:
             return RawEvent(*origin, event.value, event.topics, emitter)
         if placed.symbol and placed.symbol not in event.__symbols__:
             raise ValueError(f"{type(event).__name__} is not declared with the symbol {placed.symbol!r}.")
-        symbols = [placed.symbol] if placed.symbol else event.__symbols__[:1]
-        return _Written(*origin, b"", tuple(map(_symbol_xdr, symbols)), emitter, declared=event)
+        prefix = next((each for each in event.__prefixes__ if placed.symbol in (None, *each[:1])), ())
+        return _Written(*origin, b"", tuple(map(_symbol_xdr, prefix)), emitter, declared=event)
 
 
 def _symbol_xdr(symbol: str) -> bytes:

@@ -1,6 +1,9 @@
+import importlib
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -92,6 +95,40 @@ def test_a_quarantined_event_fails_the_test_unless_it_is_expected():
 def test_a_projection_that_halts_stays_halted():
     folded = fold(pings(halts=True), [Ping(1), Ping(0), Ping(2)], strict=False).then([Ping(3)])
     assert [row.number for row in folded.rows(Seen)] == [1]
+
+
+@event(prefix=("pair", "swap"))
+class Swap(Event):
+    number: int
+
+
+@event(prefix=("pair", "sync"))
+class Sync(Event):
+    number: int
+
+
+@event(prefix=())
+class Nameless(Event):
+    number: int
+
+
+def test_written_events_are_told_apart_by_their_whole_prefix():
+    projection = Projection("pairs", version=1)
+
+    @projection.on
+    def noted(event: Swap | Nameless, seen: Rows[Seen]) -> None:
+        seen.add(Seen(event.number, type(event).__name__, 0, event.origin.closed_at, ""))
+
+    rows = fold(projection, [Swap(1), Sync(2), Nameless(3)]).rows(Seen)
+    assert [(row.number, row.symbol) for row in rows] == [(1, "Swap"), (3, "Nameless")]
+
+
+def test_the_manuals_test_passes_as_written(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/projections.md").read_text()
+    first, *others = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "manual_test.py").write_text(first + next(each for each in others if "test_mints_add_up" in each))
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("manual_test").test_mints_add_up()
 
 
 def test_neither_the_plugin_nor_the_kit_loads_anything_slow():
