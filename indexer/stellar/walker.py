@@ -43,8 +43,8 @@ class _Found(Exception):
 class Walker:
     """A mark is a union's name or a `Type.field`. A marked array or option gives a span for each item.
 
-    A walk raises ValueError for an unknown arm or enum value, a length past its limit, bad padding, and a value cut short or
-    too deep.
+    A walk raises ValueError for an unknown arm or enum value, a length past its limit, bad padding, and a value
+    that is cut short or too deep.
     """
 
     def __init__(self, root: str, marks: Collection[str]) -> None:
