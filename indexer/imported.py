@@ -42,7 +42,7 @@ def lacking(coverage: Coverage, contract: str, span: Span) -> list[Span]:
     stretches = (
         each for name in {contract, ALL} & coverage.watches.keys() for each in coverage.watches[name].stretches
     )
-    return _without(span, (each.span for each in stretches if each.kind in ("scanned", "imported")))
+    return without(span, (each.span for each in stretches if each.kind in ("scanned", "imported")))
 
 
 async def append(log: Log, contract: str, span: Span, batch: Sequence[Imported]) -> int:
@@ -64,7 +64,7 @@ async def append(log: Log, contract: str, span: Span, batch: Sequence[Imported])
             [[pack(event.id) for event in events], coverage.epoch, [each.original for each in new]],
         )
         for hole in holes:
-            await _cover(connection, number, hole, "imported")
+            await cover(connection, number, hole, "imported")
         if events and events[0].id <= max(coverage.horizon(), coverage.horizon(contract)):
             await connection.execute("update ledgerfold.network set rewrites = rewrites + 1")
     return len(new)
@@ -78,9 +78,9 @@ async def bridge(log: Log, contract: str) -> list[Span]:
     async with _claimed(log, contract) as (connection, coverage):
         own = coverage.watches[contract].passable
         shared = coverage.watches[ALL].passable if ALL in coverage.watches else []
-        holes = _without(Span(own[0].after, own[-1].through), own + shared)
+        holes = without(Span(own[0].after, own[-1].through), own + shared)
         for hole in holes:
-            await _cover(connection, coverage.watches[contract].id, hole, "accepted_gap")
+            await cover(connection, coverage.watches[contract].id, hole, "accepted_gap")
     return holes
 
 
@@ -97,7 +97,7 @@ async def _claimed(log: Log, contract: str) -> AsyncIterator[tuple[Connection, C
         await notify(connection)
 
 
-async def _cover(connection: Connection, contract: int, span: Span, kind: str) -> None:
+async def cover(connection: Connection, contract: int, span: Span, kind: str) -> None:
     """The span takes the place of any gap under it, and joins a stretch of its kind that it follows."""
     cursor = await connection.execute(
         """delete from ledgerfold.coverage where contract = %(contract)s and after < %(through)s
@@ -107,13 +107,13 @@ async def _cover(connection: Connection, contract: int, span: Span, kind: str) -
     )
     met = [(Span(after, through), was) for after, through, was in await cursor.fetchall()]
     span = Span(min([span.after, *(each.after for each, was in met if was == kind)]), span.through)
-    stretches = [(span, kind), *((rest, was) for each, was in met for rest in _without(each, [span]))]
+    stretches = [(span, kind), *((rest, was) for each, was in met for rest in without(each, [span]))]
     await cursor.executemany(
         "insert into ledgerfold.coverage values (%s, %s, %s, %s)", [(contract, *each, was) for each, was in stretches]
     )
 
 
-def _without(span: Span, taken: Iterable[Span]) -> list[Span]:
+def without(span: Span, taken: Iterable[Span]) -> list[Span]:
     parts, after = [], span.after
     for each in sorted(taken):
         parts.append(Span(after, min(each.after, span.through)))

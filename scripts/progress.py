@@ -52,6 +52,10 @@ def showing_import(contract: str) -> AbstractContextManager[Callable[[Progress],
     return _showing(f"import {contract[:8]}", "Importing", action="import", contract=contract)
 
 
+def showing_backfill() -> AbstractContextManager[Callable[[Progress], None]]:
+    return _showing("backfill", "Backfilling", action="backfill")
+
+
 @contextmanager
 def _showing(name: str, doing: str, **fields: str) -> Iterator[Callable[[Progress], None]]:
     """Yields what to call with each step: it draws a bar on a terminal, and logs now and then elsewhere."""

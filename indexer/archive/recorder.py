@@ -55,6 +55,11 @@ class Recorder:
             while self._queue:
                 self._lose(self._take().reply, "dropped", "the process is stopping")
 
+    async def written(self) -> None:
+        """For a caller that would rather wait than outrun the queue."""
+        if self._writer:
+            await asyncio.wait([self._writer])
+
     def conceal(self, secrets: Iterable[str]) -> None:
         """Adds secrets that a server is sent, and so might echo."""
         self._sent.update(secrets)

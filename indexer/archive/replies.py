@@ -1,7 +1,7 @@
 """A call and what came of it, as it is handed to the recorder."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from uuid import UUID, uuid4
@@ -27,10 +27,19 @@ class Reply:
     subject: str | None = None  # several are joined by commas
     collected_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     id: UUID = field(default_factory=uuid4)
+    omitted: int = 0  # bytes that arrived, and were let go
 
     @cached_property
     def hash(self) -> bytes:
         return hashlib.sha256(self.body or b"").digest()
+
+    def without_body(self) -> "Reply":
+        """For a body that is too large to keep, and can be had again. Its size and its hash stay."""
+        if not self.body:
+            return self
+        bare = replace(self, body=b"", omitted=len(self.body))
+        bare.hash = self.hash
+        return bare
 
     @property
     def outcome(self) -> Outcome:

@@ -75,8 +75,8 @@ def row_of(entry: Entry, redaction: Redaction) -> Row:
             "expires_at": entry.expires_at,
             "outcome": reply.outcome,
             "body_hash": None if reply.body is None else reply.hash,
-            "body_bytes": len(arrived),
-            "body_truncated": len(kept) < len(clean),
+            "body_bytes": len(arrived) + reply.omitted,
+            "body_truncated": len(kept) < len(clean) + reply.omitted,
             "body_redacted": clean != arrived,
             "body": None if reply.body is None else pack_body(kept),
         }

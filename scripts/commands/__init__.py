@@ -5,6 +5,7 @@ import click
 from ledgerfold.scripts.commands import (
     api,
     archive,
+    backfill,
     demo,
     export,
     gap,
@@ -49,6 +50,7 @@ class _Discreet(click.Group):
         reindex.reindex,
         replay_failed.replay_failed,
         import_ourdao.import_ourdao,
+        backfill.backfill,
         gap.gap,
         reorg.reorg,
         archive.archive,

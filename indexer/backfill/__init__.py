@@ -1,0 +1,1 @@
+"""History from whole ledgers, for what `getEvents` no longer reaches."""

@@ -1,0 +1,164 @@
+"""A SEP-54 data lake, in a folder, behind HTTP or in an S3 bucket."""
+
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+import zstandard
+from msgspec import Meta, Struct
+
+from ledgerfold.indexer.archive.recorder import Recorder
+from ledgerfold.indexer.archive.replies import Reply
+from ledgerfold.indexer.backfill.sources import CORES, Decoders, Fault, Part
+from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.indexer.stellar.ledgers import Ledger, MalformedLedger, read_batch
+from ledgerfold.indexer.stellar.values import escape
+from ledgerfold.schema.errors import LedgerfoldError
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig, ObjectStore, RetryConfig
+
+MAX_OBJECT_BYTES = 2**30  # packed or unpacked
+_CONFIG = ".config.json"
+_LEDGERS_AHEAD = 64  # enough to hide a distant bucket's latency
+_RETRY: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(minutes=1)}
+
+
+class Layout(Struct, rename="camel"):
+    network_passphrase: Annotated[str, Meta(pattern=r"^[^\x00]{1,200}$")]
+    ledgers_per_batch: Annotated[int, Meta(ge=1, lt=2**32)]
+    batches_per_partition: Annotated[int, Meta(ge=0, lt=2**32)]
+    compression: Literal["zstd"] = "zstd"
+
+    def key(self, ledger: int) -> str:
+        """Without its suffix."""
+        batch, batches = self.ledgers_per_batch, self.batches_per_partition
+        return "/".join(_unit(ledger, size) for size in ([batch * batches, batch] if batches > 1 else [batch]))
+
+
+def _unit(ledger: int, size: int) -> str:
+    first = ledger - ledger % size
+    return f"{0xFFFFFFFF - first:08X}--{first}" + (f"-{first + size - 1}" if size > 1 else "")
+
+
+class Lake:
+    def __init__(self, location: str, recorder: Recorder, *, signed: bool = False) -> None:
+        """Call `open` next. Requests to a bucket carry credentials only if `signed`."""
+        self._recorder = recorder
+        self._suffixes = [".xdr.zst", ".xdr.zstd"]  # Galexie wrote the second before version 23
+        is_http = location.lower().startswith(("http://", "https://"))
+        self._endpoint = Endpoint(location) if is_http else None  # such a URL may hold a key
+        if self._endpoint:
+            recorder.conceal(self._endpoint.secrets)
+        self.name = str(self._endpoint or (location.rstrip("/") if "://" in location else Path(location).absolute()))
+        self._store = self._connect(location, signed)
+
+    async def open(self) -> None:
+        reply = await self._get(_CONFIG)
+        self._recorder.record(reply)
+        if reply.error_message:
+            advice = " If the bucket is in another region, set AWS_REGION." if self.name.startswith("s3:") else ""
+            raise LedgerfoldError(
+                f"{_CONFIG} of the lake at {self.name} {reply.error_message}. "
+                f"Give --lake the folder that holds that file.{advice}"
+            )
+        try:
+            self._layout = msgspec.json.decode((reply.body or b"").decode("utf-8-sig"), type=Layout)
+        except ValueError as error:
+            raise LedgerfoldError(
+                f"{_CONFIG} at {self.name} does not describe a SEP-54 lake: {self._quote(error)}."
+            ) from None
+        self.passphrase, self.size = self._layout.network_passphrase, self._layout.ledgers_per_batch
+        self.ahead = max(CORES + 1, max(_LEDGERS_AHEAD, 4 * CORES) // self.size)
+
+    async def read(self, ledgers: range, decoders: Decoders) -> list[Part | Fault]:
+        key, reply = await self._find(ledgers.start)
+        found: list[Ledger] = []
+        if not reply.error_message:
+            try:
+                found = [each for each in await decoders.run(_decode, reply.body or b"") if each.sequence in ledgers]
+            except MalformedLedger as error:
+                reply.error_message = f"is corrupt: {self._quote(error)}"
+        self._recorder.record(reply := reply.without_body())
+        unreachable = reply.error_kind is not None
+        lacks = Fault(ledgers, f"{key} {reply.error_message or 'holds other ledgers'}", unreachable)
+        if not found:
+            return [lacks]
+        before, after = range(ledgers.start, found[0].sequence), range(found[-1].sequence + 1, ledgers.stop)
+        parts: list[Part | Fault] = [
+            lacks._replace(ledgers=before),
+            Part(key, found, reply),
+            lacks._replace(ledgers=after),
+        ]
+        return [each for each in parts if each.ledgers]
+
+    async def _find(self, ledger: int) -> tuple[str, Reply]:
+        """Tries first the suffix that was found last."""
+        stem, (usual, other) = self._layout.key(ledger), self._suffixes
+        reply = await self._get(stem + usual)
+        if reply.outcome == "client_error" and (second := await self._get(stem + other)).outcome != "client_error":
+            self._suffixes = [other, usual]
+            return stem + other, second
+        return stem + usual, reply
+
+    async def _get(self, key: str) -> Reply:
+        """A failure is in the reply's message, which follows the key in a sentence."""
+        from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+
+        reply, began = Reply("data-lake", f"{self.name}/{key}"), time.monotonic()
+        try:
+            result = await self._store.get_async(key)
+            reply.status_code = 200
+            if result.meta["size"] > MAX_OBJECT_BYTES:
+                reply.error_message = f"is larger than the limit of {MAX_OBJECT_BYTES:,} bytes"
+            else:
+                reply.body = bytes(await result.bytes_async())
+        except FileNotFoundError:
+            reply.status_code, reply.error_message = 404, "is missing"
+        except (PermissionDeniedError, UnauthenticatedError):  # as a bucket that may not be listed calls a missing key
+            reply.status_code, reply.error_message = 403, "is missing, or access to it is denied"
+        except (BaseError, OSError) as error:
+            reply.error_kind, reply.error_message = "transport", f"could not be read: {self._quote(error)}"
+        reply.latency_ms = round((time.monotonic() - began) * 1000)
+        return reply
+
+    def _connect(self, location: str, signed: bool) -> "ObjectStore":
+        from obstore.exceptions import BaseError
+        from obstore.store import HTTPStore, LocalStore, S3Store
+
+        client: ClientConfig = {"allow_http": True, "user_agent": "ledgerfold", "timeout": timedelta(minutes=5)}
+        try:
+            if self._endpoint:
+                client["default_headers"] = self._endpoint.headers
+                return HTTPStore(self._endpoint.url, client_options=client, retry_config=_RETRY)
+            if urlsplit(location).scheme == "s3":
+                return S3Store.from_url(location, skip_signature=not signed, client_options=client, retry_config=_RETRY)
+            if Path(location).is_dir():
+                return LocalStore(Path(location).absolute())
+        except (BaseError, ValueError) as error:
+            raise LedgerfoldError(f"The lake at {self.name} cannot be opened: {self._quote(error)}") from None
+        raise LedgerfoldError("--lake is neither a folder that exists, nor an https:// or s3:// URL.")
+
+    def _quote(self, error: Exception) -> str:
+        said = str(error).partition("\n")[0]
+        return escape((self._endpoint.redact(said) if self._endpoint else said)[:300].encode(errors="replace"))
+
+
+def _decode(packed: bytes, contracts: frozenset[str] | None) -> list[Ledger]:
+    return read_batch(unpack(packed), contracts)
+
+
+def unpack(packed: bytes, most: int = MAX_OBJECT_BYTES) -> bytes:
+    """A frame need not state its size, and one that does may lie."""
+    chunks, size = [], 0
+    try:
+        for chunk in zstandard.ZstdDecompressor().read_to_iter(packed, write_size=2**22):
+            if (size := size + len(chunk)) > most:
+                raise MalformedLedger(f"it unpacks to more than the limit of {most:,} bytes")
+            chunks.append(chunk)
+    except zstandard.ZstdError as error:
+        raise MalformedLedger(str(error)) from None
+    return b"".join(chunks)
