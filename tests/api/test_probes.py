@@ -48,6 +48,7 @@ async def test_a_quiet_contract_that_is_caught_up_has_no_lag(api, indexer, chain
     assert status["contracts"][0].pop("secondsSincePoll") is not None
     ledgers = {"contractId": TOKEN, "dropped": False, "fromLedger": chain.oldest, "toLedger": tip, "lag": 0}
     assert status == {
+        "webhooks": [],
         "network": chain.passphrase, "workerAlive": True, "reorg": None, "latestLedger": tip, "foldedLedger": tip,
         "contracts": [ledgers | {"projections": ["token"], "latestLedger": tip, "gaps": [], "error": None}],
         "projections": [{

@@ -3,6 +3,7 @@ import base64
 import json
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import standardwebhooks
@@ -14,14 +15,16 @@ from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.sender import Webhook, send_to
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import ORIGIN, end_of
+from ledgerfold.readmodel.announcing import announced_through
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import background
 from ledgerfold.scripts.webhooks import configured_webhooks
-from tests.api.serving import ANA, CY, TOKEN, serving, transfer
+from tests.api.serving import ANA, CY, OTHER, TOKEN, serving, transfer
 from tests.indexing import until
 from tests.processes import Commands
+from tests.readmodel.nursery import FACTORY, nursery, say
 
 KEY, NEXT_KEY = b"k" * 32, b"n" * 24
 SECRET, NEXT_SECRET = (f"whsec_{base64.b64encode(key).decode()}" for key in (KEY, NEXT_KEY))
@@ -71,8 +74,9 @@ async def indexing(indexer):
 
 
 @asynccontextmanager
-async def sending(database, *webhooks):
-    async with Signals(database) as signals, background(send_to(webhooks, item_of, database, signals)):
+async def sending(database, *webhooks, projections=()):
+    announced = partial(announced_through, database, projections)
+    async with Signals(database) as signals, background(send_to(webhooks, item_of, announced, database, signals)):
         yield
 
 
@@ -153,6 +157,19 @@ async def test_after_a_reorg_the_new_chains_events_are_sent_under_new_ids(chain,
         assert await receiver.ids(7) == old + new
     assert old[2:] == new[:2]
     assert len(set(receiver.attempts)) == 7
+
+
+async def test_a_childs_first_events_are_sent_though_they_are_logged_late(chain, database, indexer, receiver):
+    await indexer.watch({FACTORY: ["nursery"]})
+    say(chain, OTHER, "constructed"), say(chain, FACTORY, "new", OTHER), chain.close()
+    say(chain, OTHER, "traded"), say(chain, FACTORY, "later"), chain.close()
+    await indexer.catch_up()  # the log alone, so the child is not known yet
+    indexer.projections = [nursery()]
+    async with sending(database, receiver.webhook(from_ledger=1), projections=indexer.projections):
+        await status_when(database, lambda each: each.to_ledger is not None)
+        indexer.start()
+        await status_when(database, lambda each: each.to_ledger == chain.latest)
+    assert [item["topics"][1] for item in receiver.taken] == ["constructed", "new", "traded", "later"]
 
 
 def test_a_reorg_rewinds_no_further_than_the_start_unless_the_chain_was_reset():
