@@ -1,6 +1,6 @@
 """The routes, inside the layers that hold for all of them."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from litestar import Litestar, Router
 from litestar.datastructures import State
@@ -13,7 +13,7 @@ from ledgerfold.api.delivery import Delivery
 from ledgerfold.api.intake import Intake
 from ledgerfold.api.policy import Policy
 from ledgerfold.api.rates import RateLimits
-from ledgerfold.api.routes import archive, digest, docs, events, models, probes
+from ledgerfold.api.routes import archive, digest, docs, events, models, own, probes
 from ledgerfold.api.waiting import Waiting
 
 
@@ -24,6 +24,7 @@ def create_app(backend: Backend) -> App:
         *digest.OPERATIONS,
         *archive.OPERATIONS,
         *models.operations(backend.declared),
+        *own.operations(backend.projections),
         *reads.OPERATIONS,
         *users.OPERATIONS,
         *stream.OPERATIONS,
@@ -32,17 +33,18 @@ def create_app(backend: Backend) -> App:
     ]
     mounted_twice = [*reads.HANDLERS, *users.HANDLERS, *stream.HANDLERS, *probes.HANDLERS]
     frontend = Router("/frontend", route_handlers=mounted_twice)
+    built_in: list[Any] = [
+        *events.HANDLERS,
+        *digest.HANDLERS,
+        *archive.HANDLERS,
+        *models.HANDLERS,
+        *risk.HANDLERS,
+        *docs.HANDLERS,
+        *mounted_twice,
+        frontend,
+    ]
     routes = Litestar(
-        [
-            *events.HANDLERS,
-            *digest.HANDLERS,
-            *archive.HANDLERS,
-            *models.HANDLERS,
-            *risk.HANDLERS,
-            *docs.HANDLERS,
-            *mounted_twice,
-            frontend,
-        ],
+        [*built_in, *own.handlers(backend.projections, built_in)],
         state=State({"backend": backend, "openapi": openapi.document(operations)}, deep_copy=False),
         exception_handlers={Exception: _leave_to_policy},
         openapi_config=None,

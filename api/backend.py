@@ -72,6 +72,7 @@ class _ApiDatabase(Database):
 class Backend:
     def __init__(self, conninfo: str, projections: Sequence[Projection], settings: ApiSettings) -> None:
         self.settings = settings
+        self.projections = projections
         self.declared: Mapping[str, Sequence[Table]] = {each.name: each.tables for each in projections}
         self.database = _ApiDatabase(conninfo, settings)
         self.streams = Streams(settings)

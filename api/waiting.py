@@ -1,6 +1,7 @@
 """Read your own write: with `minLedger=N`, a read waits until what it shows has reached that ledger."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -29,6 +30,11 @@ class Waiting:
     def __init__(self, app: App, backend: Backend) -> None:
         self._app, self._states, self._streams = app, backend.states, backend.streams
         self._patience, self._room = backend.settings.min_ledger_wait, backend.settings.max_waiters
+        self._own_routes = {
+            re.compile(re.sub(r"\{\w+\}", "[^/]+", route.path.replace(".", r"\."))): partial(_folded, projection.name)
+            for projection in backend.projections
+            for route in projection.routes
+        }
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if _NAME in scope["query_string"] and scope["method"] == "GET":
@@ -40,7 +46,8 @@ class Waiting:
 
     async def _wait(self, scope: Message) -> None:
         query = query_of(scope)
-        wanted, reach = MIN_LEDGER.read(query), _reach_of(normalize_path(scope["path"]))
+        wanted, path = MIN_LEDGER.read(query), normalize_path(scope["path"])
+        reach = next((each for own, each in self._own_routes.items() if own.fullmatch(path)), _reach_of(path))
         if not (wanted and reach):
             return
         contract = CONTRACT.read(query)

@@ -54,7 +54,11 @@ class Option(NamedTuple):
 
     type: Any
     marks: tuple[object, ...]
-    only: tuple[object, ...] = ()  # the values of a Literal
+
+    @property
+    def only(self) -> tuple[object, ...]:
+        """The values of a Literal."""
+        return next((get_args(mark) for mark in self.marks if get_origin(mark) is Literal), ())
 
 
 def options_of(annotation: Any, marks: tuple[object, ...] = ()) -> list[Option]:
@@ -64,7 +68,7 @@ def options_of(annotation: Any, marks: tuple[object, ...] = ()) -> list[Option]:
     if origin in (Union, UnionType):
         return [option for each in arguments for option in options_of(each, marks)]
     if origin is Literal:
-        return [Option(type(arguments[0]), marks, arguments)]
+        return [Option(type(arguments[0]), (*marks, annotation))]
     if type(annotation).__name__ == "TypeAliasType":  # made by the `type` statement of Python 3.12
         return options_of(annotation.__value__, marks)
     return [Option(NoneType if annotation is None else annotation, marks)]

@@ -2,12 +2,9 @@
 
 import ast
 import hashlib
-import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from importlib.util import resolve_name
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 _OURS = ("api", "indexer", "readmodel", "schema", "scripts")
@@ -15,31 +12,19 @@ _NOT_USERS = [Path(ast.__file__).resolve().parent, *(Path(__file__).resolve().pa
 
 
 def fingerprint(parts: Sequence[Any], options: object) -> str:
-    """Covers the modules that define these functions and classes, and those that they import from their own folder.
-
-    Comments and layout do not count.
-    """
-    sources: dict[str, str] = {}
-    waiting = [sys.modules[part.__module__] for part in parts]
+    """Covers the files that define these functions and classes, and those of the same project that they import."""
+    essences: dict[Path, str] = {}
+    waiting = [_source_of(name) for name in dict.fromkeys(part.__module__ for part in parts)]
     while waiting:
-        module = waiting.pop()
-        if module.__name__ not in sources:
-            tree = ast.parse(inspect.getsource(module) if _path_of(module).stat().st_size else "")
-            sources[module.__name__] = ast.unparse(tree)
-            waiting += (each for each in _imported(module, tree) if _is_beside(each, module))
+        path, root = waiting.pop()
+        if path not in essences:
+            tree = ast.parse(path.read_bytes(), path)
+            essences[path] = ascii(_essence(tree))
+            # The folder that a library is imported from holds every other library too.
+            project = root if is_users(path) else path.parent
+            waiting += ((each, root) for each in _imported(tree, path, root) if each.is_relative_to(project))
     names = [part.__qualname__ for part in parts]
-    return hashlib.sha256(repr((options, names, sorted(sources.values()))).encode()).hexdigest()
-
-
-def _imported(module: ModuleType, tree: ast.AST) -> Iterator[ModuleType]:
-    for node in ast.walk(tree):
-        names: list[str] = []
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            parent = resolve_name("." * node.level + (node.module or ""), module.__package__)
-            names = [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
-        yield from (sys.modules[name] for name in names if name in sys.modules)
+    return hashlib.sha256(ascii((options, names, sorted(essences.values()))).encode()).hexdigest()
 
 
 def is_users(path: Path) -> bool:
@@ -48,12 +33,39 @@ def is_users(path: Path) -> bool:
     return path.suffix == ".py" and not installed and not any(map(path.resolve().is_relative_to, _NOT_USERS))
 
 
-def _path_of(module: ModuleType) -> Path:
-    return Path(getattr(module, "__file__", None) or "")
+def _source_of(module: str) -> tuple[Path, Path]:
+    """Its file, and the folder that its name starts from."""
+    path = Path(sys.modules[module].__file__ or "").absolute()
+    return path, path.parents[module.count(".") + (path.stem == "__init__")]
 
 
-def _is_beside(other: ModuleType, module: ModuleType) -> bool:
-    path, folder = _path_of(other), _path_of(module).parent
-    return (
-        path.suffix == ".py" and path.is_relative_to(folder) and "site-packages" not in path.relative_to(folder).parts
-    )
+def _imported(tree: ast.AST, path: Path, root: Path) -> Iterator[Path]:
+    """Found on disk, so that an import inside a handler counts before it has run."""
+    for node in ast.walk(tree):
+        names: list[Path] = []
+        if isinstance(node, ast.Import):
+            names = [root.joinpath(*alias.name.split(".")) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = (path.parents[node.level - 1] if node.level else root).joinpath(*(node.module or "").split("."))
+            names = [parent, *(parent / alias.name for alias in node.names)]
+        for name in names:
+            yield from [each for each in (name / "__init__.py", name.with_suffix(".py")) if each.is_file()][:1]
+
+
+def _essence(node: object) -> object:
+    """A syntax tree without its empty fields, which are what one version of Python adds to another's."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.JoinedStr):  # some versions of Python leave empty text between the parts
+        return "f", [each for each in map(_essence, node.values) if each != ""]
+    if isinstance(node, ast.AST):
+        fields = [(name, _essence(value)) for name, value in ast.iter_fields(node) if value not in (None, [])]
+        return type(node).__name__, fields
+    if isinstance(node, list):
+        return [_essence(each) for each in node if not _is_inert(each)]
+    return node
+
+
+def _is_inert(node: object) -> bool:
+    """A docstring, or a coroutine, such as a route: a handler cannot await one."""
+    return isinstance(node, ast.AsyncFunctionDef) or (isinstance(node, ast.Expr) and type(node.value) is ast.Constant)

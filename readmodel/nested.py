@@ -7,9 +7,9 @@ from typing import Any, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from ledgerfold.readmodel.declarations import NUMBER, Json, options_of
+from ledgerfold.readmodel.declarations import JSON, NUMBER, Json, options_of
 
-_fields = cache(msgspec.structs.fields)
+fields_of = cache(msgspec.structs.fields)
 
 
 def as_json(value: object, declared: Any = Any) -> Json:
@@ -25,6 +25,8 @@ def _plain(value: object, declared: Any) -> object:
             return value
         case int():
             return value if {NUMBER in each.marks for each in options if each.type is int} == {True} else str(value)
+        case str() if any(JSON in each.marks for each in options):
+            return msgspec.Raw(value)
         case bytes():
             return value.hex()
         case Struct():
@@ -44,7 +46,7 @@ def _plain(value: object, declared: Any) -> object:
 
 def _struct(value: Struct) -> object:
     config = value.__struct_config__
-    fields = {each.encode_name: _plain(getattr(value, each.name), each.type) for each in _fields(type(value))}
+    fields = {each.encode_name: _plain(getattr(value, each.name), each.type) for each in fields_of(type(value))}
     if config.tag is not None:
         return [config.tag, *fields.values()]
     return list(fields.values()) if config.array_like else fields

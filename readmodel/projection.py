@@ -1,7 +1,7 @@
 """A projection: named, versioned, pure handlers, and the tables that they fill."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
@@ -11,10 +11,12 @@ from msgspec import Struct
 from ledgerfold.readmodel.declarations import DeclarationError, callers_line, options_of
 from ledgerfold.readmodel.events import Event
 from ledgerfold.readmodel.fingerprint import fingerprint
+from ledgerfold.readmodel.routes import Route, route_of
 from ledgerfold.readmodel.rows import Rows, Tables
 from ledgerfold.readmodel.tables import NAME_RULE, Row, Table, is_name
 
 H = TypeVar("H", bound=Callable[..., None])
+A = TypeVar("A", bound=Callable[..., Awaitable[object]])
 
 
 class Handler(NamedTuple):
@@ -36,6 +38,7 @@ class Projection:
             raise DeclarationError(f"The projection name {name!r} {NAME_RULE}.")
         self.name, self.version, self.settings, self.halts = name, version, settings, halts
         self.handlers: list[Handler] = []
+        self.routes: list[Route] = []
         self.declared_at = callers_line()
 
     def on(self, function: H) -> H:
@@ -52,6 +55,18 @@ class Projection:
             raise DeclarationError(f"{code.co_filename}:{code.co_firstlineno}: {function.__name__} {mistake}.")
         self.handlers += [Handler(each, function, takes) for each in event_types]
         return function
+
+    def get(self, path: str) -> Callable[[A], A]:
+        """Serves `async def function(reader: Reader, parameter: SomeType, ...) -> SomeAnswer` at this path."""
+        if not isinstance(path, str):
+            raise DeclarationError(f'A route needs its path, as in @{self.name}.get("/holders").')
+        declared_at = callers_line()
+
+        def declare(function: A) -> A:
+            self.routes.append(route_of(path, function, declared_at))
+            return function
+
+        return declare
 
     def _mistake_in(self, function: object, event_types: list[Any], row_types: list[Any]) -> str | None:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
@@ -92,7 +107,8 @@ class Projection:
     @cached_property
     def fingerprint(self) -> str:
         parts = [part for handler in self.handlers for part in (handler.function, handler.event_type)]
-        return fingerprint([*parts, *self.row_types], self.halts)
+        settings = [] if self.settings is NoSettings else [self.settings]
+        return fingerprint([*parts, *self.row_types, *settings], self.halts)
 
 
 def is_tables(taken: object) -> bool:

@@ -40,11 +40,20 @@ class Tree:
             child.kill()
             child.join()
 
-    def start(self, name: str, role: Callable[[], None]) -> None:
+    def start(self, name: str, role: Callable[[], object]) -> BaseProcess:
         child = multiprocessing.get_context("fork").Process(target=_play, args=[role], name=name)
         with stopping.signals_held():  # until the child is on our list, and has handlers of its own
             child.start()
             self._children.append(child)
+        return child
+
+    def stop(self, child: BaseProcess) -> None:
+        """Ends one, and the rest go on."""
+        child.terminate()
+        child.join(_PATIENCE_SECONDS)
+        child.kill()
+        child.join()
+        self._children.remove(child)
 
     def wait_for(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -78,7 +87,7 @@ class Announcement(Generic[T]):
         return cast(T, self._reading.recv())
 
 
-def _play(role: Callable[[], None]) -> None:
+def _play(role: Callable[[], object]) -> None:
     stopping.exit_on_signal()
     threading.Thread(target=_follow_parent, daemon=True).start()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping.SIGNALS)

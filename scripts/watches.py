@@ -45,6 +45,8 @@ def _projections_in(folder: Path) -> dict[str, Projection]:
             raise LedgerfoldError(f"{each.declared_at}: A projection named {each.name!r} {taken}. Rename this one.")
         if not each.handlers:
             raise LedgerfoldError(f"{each.declared_at}: {each.name!r} has no handler. Add one with its `on`.")
+        if each.name not in BUILT_IN:
+            _ = each.fingerprint  # now, before the files can come to differ from what was imported
     return known
 
 

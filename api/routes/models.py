@@ -44,7 +44,7 @@ async def models(request: HttpRequest) -> Response[bytes]:
     equal, after = _key(table, key) if key else _filters(table, query), cells.cursor_parameter(table).read(query)
     if after and any(equal.get(name, part) != part for name, part in after.items()):
         raise ApiError(400, "cursor must be a nextCursor that was given under the same filters.")
-    contract = _deployment(state.coverage, projection, contract)
+    contract = deployment_of(state.coverage, projection, contract)
     selection = Selection(contract, equal, 1) if key else Selection(contract, equal, limit, after, descending)
     build = state.build(projection)
     rows, checkpoint = await select(backend.database, build, table, selection) if build else Found([], None)
@@ -84,7 +84,7 @@ def _table(backend: Backend, state: State, projection: str, name: str) -> Table:
     return tables[name]
 
 
-def _deployment(coverage: Coverage, projection: str, contract: str | None) -> str:
+def deployment_of(coverage: Coverage, projection: str, contract: str | None) -> str:
     bound = {watch.contract: watch for watch in deployments(coverage, projection)}
     if not bound:
         raise ApiError(404, f"No contract is watched with {projection}.")

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from functools import partial
 
 import click
 
@@ -7,23 +7,23 @@ from ledgerfold.scripts.commands.common import configured, watch_option
 
 @click.command()
 @watch_option
-def run(watch: tuple[str, ...]) -> None:
+@click.option(
+    "--reload", is_flag=True, help="On each save in this folder, load the code again and rebuild what changed."
+)
+def run(watch: tuple[str, ...], reload: bool) -> None:
     """Index and serve: the worker and the API together.
 
     Each has its own process, so a catch-up never delays a read. If either ends, so does the other.
     """
     with configured() as settings:
-        from ledgerfold.scripts.registry import registry_of
-        from ledgerfold.scripts.roles import start_api, start_worker
         from ledgerfold.scripts.running import postgres
-        from ledgerfold.scripts.tree import Tree
-        from ledgerfold.scripts.watches import fold_settings, watch_list
-        from ledgerfold.scripts.webhooks import configured_webhooks
+        from ledgerfold.scripts.serving import plan, serve
 
-        wanted = watch_list(watch, settings)
-        folding, registry, webhooks = fold_settings(wanted), registry_of(settings), configured_webhooks()
-        daos = tuple(contract for contract, names in wanted.items() if "dao" in names)
-        with postgres(settings) as conninfo, Tree() as tree:
-            start_worker(tree, settings, conninfo, wanted, folding, registry, webhooks)
-            start_api(tree, replace(settings, contract_ids=daos, contract_id=None), conninfo, settings.endpoint)
-            tree.wait()
+        if reload:
+            from ledgerfold.scripts.reloading import keep_reloading
+
+            with postgres(settings) as conninfo:
+                keep_reloading(settings, conninfo, partial(plan, watch, settings))
+        planned = plan(watch, settings)
+        with postgres(settings) as conninfo:
+            serve(settings, conninfo, planned)

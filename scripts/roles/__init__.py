@@ -1,6 +1,6 @@
 """The worker, the API and the demo's chain. In a tree, each is imported only by the process that plays it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ledgerfold.indexer.markets.settings import Registry
@@ -28,10 +28,14 @@ def start_worker(
     folding: FoldSettings | None = None,
     registry: Registry | None = None,
     webhooks: Sequence[Webhook] | None = None,
+    *,
+    first: Callable[[], None] | None = None,
 ) -> None:
     def play() -> None:
         from ledgerfold.scripts.roles.worker import play_worker
 
+        if first:
+            first()
         play_worker(settings, conninfo, wanted, folding, registry, webhooks)
 
     tree.start("worker", play)

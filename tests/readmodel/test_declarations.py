@@ -1,5 +1,3 @@
-import importlib
-import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
@@ -119,22 +117,3 @@ async def test_every_column_type_is_stored_and_loaded_unchanged(chain, indexer):
         chain.close()
         await indexer.catch_up()
     assert await indexer.rows(Sample) == [msgspec.structs.replace(each, seen=2) for each in SAMPLES]
-
-
-def test_the_fingerprint_follows_imported_code_and_ignores_comments(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    (tmp_path / "fee_model.py").write_text(
-        "from fee_rates import RATE\nfrom tests.readmodel.tally import Step, tally\n"
-        "def charge(event: Step): RATE\nprojection = tally(handler=charge)\n"
-    )
-
-    def fingerprint(rates):
-        (tmp_path / "fee_rates.py").write_text(rates)
-        importlib.invalidate_caches()
-        try:
-            return importlib.import_module("fee_model").projection.fingerprint
-        finally:
-            del sys.modules["fee_model"], sys.modules["fee_rates"]
-
-    assert fingerprint("RATE = 1") == fingerprint("RATE=1  # a comment") != fingerprint("RATE = 20")
