@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from obstore.store import ClientConfig, ObjectStore, RetryConfig
 
 MAX_OBJECT_BYTES = 2**30  # packed or unpacked
+_UNPACK_AT_ONCE = 4096  # bytes, which can unpack to 128 MiB at most
 _CONFIG = ".config.json"
 _LEDGERS_AHEAD = 64  # enough to hide a distant bucket's latency
 _RETRY: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(minutes=1)}
@@ -152,13 +153,18 @@ def _decode(packed: bytes, contracts: frozenset[str] | None) -> list[Ledger]:
 
 
 def unpack(packed: bytes, most: int = MAX_OBJECT_BYTES) -> bytes:
-    """A frame need not state its size, and one that does may lie."""
-    chunks, size = [], 0
-    try:
-        for chunk in zstandard.ZstdDecompressor().read_to_iter(packed, write_size=2**22):
-            if (size := size + len(chunk)) > most:
+    """A frame need not state its size. One that is cut short must be noticed here, as a ledger may be only skimmed."""
+    chunks, size, at = [], 0, 0
+    while at < len(packed):
+        frame = zstandard.ZstdDecompressor().decompressobj(write_size=2**18)
+        while not frame.eof:
+            if not (some := packed[at : at + _UNPACK_AT_ONCE]):
+                raise MalformedLedger("it is cut short")
+            try:
+                chunks.append(frame.decompress(some))
+            except zstandard.ZstdError as error:
+                raise MalformedLedger(str(error)) from None
+            at += len(some) - len(frame.unused_data)
+            if (size := size + len(chunks[-1])) > most:
                 raise MalformedLedger(f"it unpacks to more than the limit of {most:,} bytes")
-            chunks.append(chunk)
-    except zstandard.ZstdError as error:
-        raise MalformedLedger(str(error)) from None
     return b"".join(chunks)

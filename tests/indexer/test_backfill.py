@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 
 import msgspec
 import pytest
@@ -26,13 +27,13 @@ from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.ledgers import MalformedLedger
 from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.status import gaps_of
-from ledgerfold.readmodel.token import token
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.backfilling import backfill
 from ledgerfold.scripts.settings import Settings
 from tests.indexing import SHARED, needs_shared
+from tests.readmodel.nursery import FACTORY, Heard, nursery, say, words
 
-A, B = xdr.contract(1), xdr.contract(2)
+A, B = xdr.contract(2), xdr.contract(3)
 TRANSFER = (xdr.symbol("transfer"), xdr.account_address(1), xdr.account_address(2))
 
 
@@ -61,13 +62,20 @@ def lake(chain, tmp_path):
 
 
 @pytest.fixture
-def fill(database, node, tmp_path, monkeypatch):
+def fill(database, indexer, node, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
 
     async def fill(first=None, last=None, watch=None, lake=str(tmp_path), url=node.url):
         named = {A: ["token"]} if watch is None else watch
+        ledgers = first and range(first, last + 1)
         await backfill(
-            database, Settings(soroban_rpc_url=url), lake, first and range(first, last + 1), named, {}, [token]
+            database,
+            Settings(soroban_rpc_url=url),
+            lake,
+            first and range(first, last + 1),
+            named,
+            {},
+            indexer.projections,
         )
 
     return fill
@@ -250,6 +258,24 @@ def test_unpacking_stops_at_the_limit():
     assert len(unpack(packed, 2**24)) == 2**24
     with pytest.raises(MalformedLedger, match="more than the limit"):
         unpack(packed, 2**24 - 1)
+
+
+def test_an_object_that_ends_early_is_corrupt_though_its_first_blocks_unpack():
+    data = Random(0).randbytes(2**19)
+    packed = zstandard.compress(data)
+    assert unpack(packed + packed) == data + data
+    with pytest.raises(MalformedLedger, match="cut short"):
+        unpack(packed[: 2**18])
+
+
+async def test_a_factory_is_followed_by_its_children(indexer, fill, tmp_path):
+    chain, indexer.projections = Chain(), [nursery()]
+    for contract, word, child in [(A, "early", ""), (FACTORY, "a", A), (A, "b", B), (B, "c", "")]:
+        say(chain, contract, word, child)
+        chain.close()
+    write_lake(chain, tmp_path)
+    await fill(1001, chain.latest, watch={FACTORY: ["nursery"]})
+    assert words(await indexer.rows(Heard)) == ["a", "b", "c"]
 
 
 @needs_shared
