@@ -92,8 +92,10 @@ async def adopt(database: Database, parent: int, children: Collection[int], star
                    followed = w.followed or excluded.followed,
                    revision = excluded.revision,
                    start_after = case
-                       when w.rank is null and not exists (select from ledgerfold.coverage where contract = w.contract)
-                       then least(w.start_after, excluded.start_after) else w.start_after end""",
+                       when w.start_after <= excluded.start_after then w.start_after
+                       when (w.rank is null or w.start_after is not null) and not exists (
+                           select from ledgerfold.coverage where contract = w.contract and kind <> 'gap')
+                       then excluded.start_after end""",
             {"parent": parent, "children": list(children), "start": start, "epoch": epoch},
         )
         await notify(connection)

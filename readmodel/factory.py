@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ledgerfold.indexer.coverage import Coverage, Span, Watch
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
-from ledgerfold.indexer.stellar.position import Position, ledger_of
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, ledger_of
 from ledgerfold.readmodel.family import Announcement, Family, Folded
 
 
@@ -40,9 +40,13 @@ class Factory:
 
     async def adopt(self, watch: Watch, folded: Folded, coverage: Coverage) -> None:
         """Those that were seen together start together: they share streams, and none can prove to be needed sooner."""
-        known, announced = coverage.watches, folded.announced
-        if new := [each for each in announced if each.child not in known or watch.id not in known[each.child].parents]:
-            start = min([new[0].start, *(each.start for each in announced if each.at > folded.through)])
+
+        def is_adopted(announcement: Announcement) -> bool:
+            child = coverage.watches.get(announcement.child)
+            return bool(child and watch.id in child.parents and (child.start_after or ORIGIN) <= announcement.start)
+
+        if new := [each for each in folded.announced if not is_adopted(each)]:
+            start = min([new[0].start, *(each.start for each in folded.announced if each.at > folded.through)])
             await self._log.adopt(watch, [each.child for each in new], start, coverage.epoch)
 
     def obstacle(self, coverage: Coverage) -> str | None:

@@ -3,9 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledgerfold.indexer import log, watchlist
+from ledgerfold.indexer.backfill.filling import plan
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.readmodel import Child
+from ledgerfold.readmodel.builds import live_build
+from ledgerfold.readmodel.deployments import is_outdated
 from ledgerfold.readmodel.rebuild import reindex
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.readmodel.testing import at, fold
@@ -153,6 +156,23 @@ async def test_a_child_that_starts_before_the_nodes_floor_is_a_gap(chain, databa
     await factory.catch_up()
     assert await heard(factory) == ["first", "new", "swapped"]
     assert (await read_status(database)).projections[0].error is None
+    live = await live_build(database, "nursery")
+    assert not is_outdated(live.checkpoints, await factory.coverage(), "nursery")
+    await database.rows("update ledgerfold.coverage set kind = 'scanned'")  # as a backfill leaves it
+    assert is_outdated(live.checkpoints, await factory.coverage(), "nursery")
+
+
+async def test_a_second_factory_that_announced_a_child_sooner_asks_for_the_ledgers_between(chain, factory):
+    say(chain, OTHER, "sooner", POOL)
+    sooner = chain.close()
+    chain.close(20)
+    say(chain, FACTORY, "later", POOL)
+    later = chain.close()
+    await factory.catch_up()
+    await factory.watch({FACTORY: ["nursery"], OTHER: ["nursery"]})
+    assert f"--watch {POOL} --from {sooner} --to {later - 1}" in await stoppage(factory)
+    wanted = plan(await factory.coverage(), [POOL], range(sooner, later))
+    assert [(span.first_ledger, span.last_ledger) for span in wanted[POOL]] == [(sooner, later - 1)]
 
 
 async def test_a_child_that_is_watched_from_a_later_ledger_stops_the_fold(chain, factory):
