@@ -68,15 +68,7 @@ def fill(database, indexer, node, tmp_path, monkeypatch):
     async def fill(first=None, last=None, watch=None, lake=str(tmp_path), url=node.url):
         named = {A: ["token"]} if watch is None else watch
         ledgers = first and range(first, last + 1)
-        await backfill(
-            database,
-            Settings(soroban_rpc_url=url),
-            lake,
-            first and range(first, last + 1),
-            named,
-            {},
-            indexer.projections,
-        )
+        await backfill(database, Settings(soroban_rpc_url=url), lake, ledgers, named, {}, indexer.projections)
 
     return fill
 
@@ -168,6 +160,26 @@ async def test_beside_a_worker_the_tail_is_left_alone_and_rebuilds_are_few(index
     live = await live_build(indexer.database, "token")
     assert (live.id - build.id in (1, 2), live.checkpoints[A].skipped) == (True, 0)
     assert [each for each in await indexer.logged() if each.contract == A] == served(chain)
+
+
+async def test_a_new_contract_is_shared_with_a_running_worker(indexer, chain, lake, fill, monkeypatch):
+    monkeypatch.setattr(filling, "_COMMIT_PARTS", 1)
+    await indexer.watch({B: []})
+    indexer.start()
+    await indexer.catch_up()
+    await fill(1001, 1035)
+    await indexer.catch_up()
+    assert [each for each in await indexer.logged() if each.contract == A] == served(chain)
+
+
+async def test_a_password_in_a_lakes_url_is_sent_and_never_shown(indexer, lake, fill, tmp_path):
+    lake[1002].unlink()
+    with serving(tmp_path) as (url, heard), pytest.raises(LedgerfoldError, match="is missing") as refusal:
+        await fill(1001, 1002, lake=url.replace("//", "//ana:hunter22@"))
+    assert {each["Authorization"] for each in heard} == {f"Basic {base64.b64encode(b'ana:hunter22').decode()}"}
+    kept = await indexer.database.rows("select r::text, p::text from ledgerfold.responses r, ledgerfold.pages p")
+    assert kept
+    assert "hunter22" not in f"{kept}{refusal.value}"
 
 
 async def test_filling_the_gap_that_stopped_a_tail_lets_it_go_on(indexer, chain, lake, fill):
