@@ -30,10 +30,12 @@ def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
     assert listed == [
         "api",
         "archive",
+        "backfill",
         "demo",
         "export",
         "gap",
         "import-ourdao",
+        "init",
         "migrate",
         "reindex",
         "reorg",
