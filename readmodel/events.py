@@ -108,7 +108,7 @@ def _decoder(event_type: type[E], named: int, form: Data) -> Callable[[RawEvent]
     topics = [field for field in fields if any(TOPIC in option.marks for option in options_of(field.type))]
     if fields[: len(topics)] != topics:
         raise DeclarationError("its topic fields must come before its data fields.")
-    memos = [Memo(partial(read_whole, shapes.reader_of(field.type, field.name))) for field in topics]
+    memos = list(map(_topic_values, topics))
     data = fields[len(topics) :]
     read_data, names = _data_reader(data, form), {"make": event_type, "memos": memos}
     # Trailing topics that may be None may also be left out.
@@ -125,6 +125,19 @@ def _decoder(event_type: type[E], named: int, form: Data) -> Callable[[RawEvent]
         return decoded
 
     return decode
+
+
+class _Afresh(Memo[Any]):
+    """Remembers nothing."""
+
+    def __missing__(self, xdr: bytes) -> Any:
+        return self._compute(xdr)
+
+
+def _topic_values(field: FieldInfo) -> Memo[Any]:
+    """A value that a handler could change is never shared between events."""
+    read = partial(read_whole, shapes.reader_of(field.type, field.name))
+    return Memo(read) if shapes.is_immutable(field.type) else _Afresh(read)
 
 
 def _call(event_type: type[Event], named: int, topics: int, absent: int, values: int) -> str:

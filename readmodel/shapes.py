@@ -64,7 +64,7 @@ def _readers(option: Option, name: str) -> ByKind:
     if origin is tuple:
         return {_VEC: _tuple_of([reader_of(each, f"an item of {name}") for each in arguments], name)}
     if origin is dict:
-        if not _is_hashable(arguments[0]):
+        if not is_immutable(arguments[0]):
             raise DeclarationError(f"{name} has keys that a dict cannot have. Declare it as Pairs[key, value].")
         return {_MAP: then(_pairs_of(arguments, name), dict)}
     if isinstance(wanted, type) and issubclass(wanted, IntEnum):
@@ -75,7 +75,7 @@ def _readers(option: Option, name: str) -> ByKind:
     raise DeclarationError(f"{name} is {wanted}, which no value on the chain can be read as.")
 
 
-def _is_hashable(annotation: Any, inside: tuple[Any, ...] = ()) -> bool:
+def is_immutable(annotation: Any, inside: tuple[Any, ...] = ()) -> bool:
     for each in {option.type for option in options_of(annotation)}.difference(inside):
         parts = list(get_args(each))
         if each is Any or (get_origin(each) or each).__hash__ is None:
@@ -84,7 +84,7 @@ def _is_hashable(annotation: Any, inside: tuple[Any, ...] = ()) -> bool:
             if not each.__struct_config__.frozen:
                 return False
             parts = [field.type for field in msgspec.structs.fields(each)]
-        if not all(_is_hashable(part, (*inside, each)) for part in parts):
+        if not all(is_immutable(part, (*inside, each)) for part in parts):
             return False
     return True
 

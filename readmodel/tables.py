@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import msgspec
 from msgspec import Struct
 
-from ledgerfold.readmodel.columns import TYPES, Column, TypeName
+from ledgerfold.readmodel.columns import TYPES, Column, Misfit, TypeName
 from ledgerfold.readmodel.declarations import JSON, NUMBER, DeclarationError, options_of
 
 _MAX_KEY_COLUMNS = 4
@@ -104,6 +104,11 @@ def _mistake_in(row_type: type[Row]) -> str | None:
         return "a Json column cannot be in a key or an index"
     if any(table.column(name).nullable for name in table.key):
         return "a key column cannot be None"
+    for column, field in zip(table.columns, msgspec.structs.fields(row_type), strict=True):
+        try:
+            column.check([] if field.default is msgspec.NODEFAULT else [field.default], indexed=False)
+        except Misfit as misfit:
+            return f"the default of {misfit}"
     return None
 
 

@@ -7,7 +7,7 @@ import pytest
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.values import DecodeError
-from ledgerfold.readmodel import U32, Data, Event, Number, Projection, Row, Rows, Topic, event, table
+from ledgerfold.readmodel import U32, Data, Event, Json, Number, Projection, Row, Rows, Topic, event, table
 from ledgerfold.readmodel.columns import Misfit
 from ledgerfold.readmodel.declarations import DeclarationError
 from tests.readmodel.tally import CONTRACT, Counter, Step
@@ -29,6 +29,13 @@ def offer(value):
     raw = RawEvent("", 0, datetime.now(UTC), "", value, (xdr.string("offer"), xdr.symbol("ana")))
     decoded = Offer.__decode__(raw)
     return decoded.maker, decoded.terms, decoded.extra
+
+
+def test_a_handler_that_changes_a_topic_changes_no_other_event():
+    routed = event("routed")(msgspec.defstruct("Routed", [("path", Topic[list[U32]])], bases=(Event,)))
+    raw = RawEvent("", 0, datetime.now(UTC), "", xdr.void(), (xdr.symbol("routed"), xdr.vec(xdr.u32(1))))
+    routed.__decode__(raw).path.pop()
+    assert routed.__decode__(raw).path == [1]
 
 
 def test_nested_data_is_read_by_position_or_by_name_and_surplus_is_passed_over():
@@ -59,6 +66,8 @@ def test_data_of_another_shape_is_refused_by_name(value, objection):
         ("things", [("id", int)], "ident", "no field 'ident'"),
         ("things", [("id", int | None)], "id", "cannot be None"),
         ("things", [("id", int), ("deployment", int)], "id", "'deployment' is reserved"),
+        ("things", [("id", int), ("price", float, 0)], "id", "the default of price must be a finite float, not int"),
+        ("things", [("id", Json)], "id", "a Json column cannot be in a key"),
         ('x"; drop', [("id", int)], "id", "lower-case letters"),
     ],
 )
