@@ -58,7 +58,8 @@ def _by_prefix(symbol: str, samples: list[Sample]) -> Iterator[tuple[tuple[str, 
     It is taken for data where several values come with one shape, unless the first is capitalised like a contract.
     """
     groups = _grouped(samples, lambda sample: sample.text(1))
-    if len(groups) > _MOST_CONSTANTS or not all(groups) or (len(groups) > 1 and symbol.islower() and len({_outline(each) for each in samples}) == 1):
+    one_shape = len(groups) > 1 and symbol.islower() and len(set(map(_outline, samples))) == 1
+    if one_shape or len(groups) > _MOST_CONSTANTS or not all(groups):
         yield (symbol,), samples
     else:
         yield from (((symbol, str(second)), group) for second, group in groups.items())

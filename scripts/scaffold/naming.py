@@ -78,7 +78,8 @@ def _snake(text: str, fallback: str) -> str:
 
 
 def _camel(snake: str) -> str:
-    return "".join(map(str.capitalize, snake.split("_")))
+    name = "".join(map(str.capitalize, snake.split("_")))
+    return f"Chain{name}" if name.startswith("Test") else name  # which pytest would take for a test
 
 
 class _Namespace:

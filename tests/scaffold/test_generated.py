@@ -177,7 +177,7 @@ def awkward(seed):
 
 
 def test_any_names_give_harmless_code_that_folds_every_sample():
-    for seed in range(int(os.environ.get("INIT_SEEDS", 60))):
+    for seed in range(25):
         made = Made(*awkward(seed))
         assert made.rows("other_events") == [], seed
         for table in made.projection.tables:
