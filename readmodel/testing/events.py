@@ -130,5 +130,5 @@ class Timeline:
 
 
 def _symbol_xdr(symbol: str) -> bytes:
-    text = symbol.encode()
+    text = symbol.encode().decode("unicode_escape").encode("latin-1")  # a declaration has it as `escape` gives it
     return Kind.SYMBOL.to_bytes(4) + len(text).to_bytes(4) + text + bytes(-len(text) % 4)
