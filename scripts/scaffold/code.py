@@ -69,4 +69,9 @@ def _import(module: str, names: Iterable[str]) -> str:
 def _import_order(name: str) -> tuple[int, str, str]:
     """As isort has it: constants, classes and then the rest, with numbers by their value."""
     group = 0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2
-    return group, re.sub("(?<![0-9])[1-9][0-9]*", lambda number: "9" + number[0].zfill(40), name.lower()), name
+    return group, re.sub("[0-9]+", lambda digits: _sortable(digits[0]), name.lower()), name
+
+
+def _sortable(digits: str) -> str:
+    """Those with a leading zero sort first, as the digits of a fraction do."""
+    return f"{digits} " if digits.startswith("0") else f"9{digits:0>40}"

@@ -69,7 +69,7 @@ _COLUMNS = (
 )
 _WIDER = {frozenset(["Number", "int"]): "int", frozenset(["Address", "str"]): "str"}
 
-LIBRARIES = {"datetime": ["datetime"], "typing": ["Any"]}
+LIBRARIES = {"datetime": ["datetime"], "typing": ["Any", "cast"]}
 
 
 def module_source(name: str, model: Model) -> str:

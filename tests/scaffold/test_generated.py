@@ -177,7 +177,7 @@ def awkward(seed):
 
 
 def test_any_names_give_harmless_code_that_folds_every_sample():
-    for seed in range(25):
+    for seed in range(60):
         made = Made(*awkward(seed))
         assert made.rows("other_events") == [], seed
         for table in made.projection.tables:
@@ -211,7 +211,7 @@ def test_no_event_of_a_real_contract_is_quarantined_or_left_untyped():
 
 
 def test_projects_pass_mypy_ruff_and_their_own_tests(tmp_path):
-    cases = [([PAID], [paid(1)]), ([], []), *map(awkward, range(10)), *(real_projects() if REAL.exists() else ())]
+    cases = [([PAID], [paid(1)]), ([], []), *map(awkward, range(37)), *(real_projects() if REAL.exists() else ())]
     for number, (entries, events) in enumerate(cases):
         made = Made(entries, events, f"project_{number}")
         assert made.rows("other_events") == []
