@@ -73,8 +73,8 @@ def _value(type_: Type, numbers: Iterator[int]) -> Code:
             return _value(ListOf(TupleOf((key, value))), numbers)
         case TupleOf(items):
             return Brackets("(", [_value(each, numbers) for each in items], ",)" if len(items) == 1 else ")")
-        case OneOf(options) if sum(isinstance(each, ListOf | DictOf) for each in options) > 1:
-            return Brackets("cast(", ["Any", _value(options[0], numbers)])  # mypy cannot tell which one is meant
+        case OneOf(options) if isinstance(options[0], ListOf | DictOf):
+            return Brackets("cast(", ["Any", _value(options[0], numbers)])  # mypy may take it for another option
         case OneOf(options):
             return _value(options[0], numbers)
         case Alias():
