@@ -47,8 +47,10 @@ def bearer_token(authorization: bytes | None) -> bytes | None:
 
 def find_key(keys: Sequence[Key], token: bytes | None) -> Key | None:
     """Every key is compared, and by digests of one length, so the time tells nothing of which is near, or how long."""
-    if not token:
-        return None
-    digest = sha256(token).digest()
+    return key_with_digest(keys, sha256(token).digest()) if token else None
+
+
+def key_with_digest(keys: Sequence[Key], digest: bytes) -> Key | None:
+    """One that is listed twice has the scopes of both entries."""
     found = [key for key in keys if compare_digest(key.digest, digest)]
     return Key(digest, frozenset(scope for key in found for scope in key.scopes)) if found else None

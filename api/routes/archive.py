@@ -71,7 +71,7 @@ def _place(cursor: str) -> reading.Place:
     return reading.Place(_instant(time), UUID(id))
 
 
-_OUTCOMES = get_args(Outcome)
+OUTCOMES = get_args(Outcome)
 _TIME = "an ISO 8601 time, such as 2027-01-04T02:30:00Z", _instant, {"type": "string", "format": "date-time"}
 _SOURCE = text_parameter("sourceKey")
 _LISTING = (
@@ -79,9 +79,9 @@ _LISTING = (
     text_parameter("subject"),
     Parameter(
         "outcome",
-        f"one of {', '.join(_OUTCOMES)}",
-        where(_OUTCOMES.__contains__),
-        {"type": "string", "enum": _OUTCOMES},
+        f"one of {', '.join(OUTCOMES)}",
+        where(OUTCOMES.__contains__),
+        {"type": "string", "enum": OUTCOMES},
     ),
     text_parameter("collectionRunId"),
     Parameter("from", *_TIME),
@@ -89,11 +89,11 @@ _LISTING = (
     Parameter("cursor", "the nextCursor of a page", _place, {"type": "string"}),
     LIMIT,
 )
-_ID = Parameter("id", "a record's id, which is a UUID", UUID, {"type": "string", "format": "uuid"}, "path")
+ID = Parameter("id", "a record's id, which is a UUID", UUID, {"type": "string", "format": "uuid"}, "path")
 _EVENT_ID = replace(EVENT_CURSOR, name="id", expected="an event id: 19 digits, a dash and 10 digits", place="path")
 
 
-def _found(answer: T | None) -> T:
+def existing(answer: T | None) -> T:
     if answer is None:
         raise ApiError(404, "The archive has no such record. It may have expired.")
     return answer
@@ -102,12 +102,16 @@ def _found(answer: T | None) -> T:
 @get(ROOT)
 async def records(request: HttpRequest) -> Response[bytes]:
     require_key(request, Scope.ARCHIVE_READ)
+    return json_response(await listed(request))
+
+
+async def listed(request: HttpRequest) -> RecordPage:
     *filters, before, limit = read_all(request, _LISTING)
     wanted = reading.Filter(*filters)
     if wanted.since and wanted.until and wanted.since > wanted.until:
         raise refusal(Flaw("from", "from must not be later than to."))
     items = await reading.page(backend_of(request).database, wanted, before, limit or DEFAULT_LIMIT)
-    return json_response(RecordPage(items, _cursor(items[-1]) if items else None))
+    return RecordPage(items, _cursor(items[-1]) if items else None)
 
 
 @get(f"{ROOT}/stats")
@@ -120,16 +124,16 @@ async def stats(request: HttpRequest) -> Response[bytes]:
 @get(ROOT + "/{id:str}")
 async def record(request: HttpRequest) -> Response[bytes]:
     require_key(request, Scope.ARCHIVE_READ)
-    [id] = read_all(request, [_ID])
-    return json_response(_found(await reading.record(backend_of(request).database, id)))
+    [id] = read_all(request, [ID])
+    return json_response(existing(await reading.record(backend_of(request).database, id)))
 
 
 @get(ROOT + "/{id:str}/body")
 async def record_body(request: HttpRequest) -> Response[bytes]:
     """Always inside JSON: a browser must not run what an upstream server sent as a page of this origin."""
     require_key(request, Scope.ARCHIVE_READ)
-    [id] = read_all(request, [_ID])
-    of, body = _found(await reading.record_with_body(backend_of(request).database, id))
+    [id] = read_all(request, [ID])
+    of, body = existing(await reading.record_with_body(backend_of(request).database, id))
     answer = RecordBody(None, of.content_type, of.body_hash, of.body_bytes, of.body_truncated, of.body_redacted)
     if body is not None:
         answer.body = body.decode(errors="replace")
@@ -141,10 +145,15 @@ async def record_body(request: HttpRequest) -> Response[bytes]:
 @patch(ROOT + "/{id:str}/retention")
 async def set_retention(request: HttpRequest) -> Response[bytes]:
     key = require_key(request, Scope.ADMIN_CONFIG)
-    [id], days = read_all(request, [_ID]), _retention_days(await request.body())
+    [id], days = read_all(request, [ID]), _retention_days(await request.body())
+    return json_response(await retain(request, key, id, days))
+
+
+async def retain(request: HttpRequest, key: Key, id: UUID, days: int | None) -> Record:
+    """None places a hold. The change commits together with its entry in the audit log."""
     async with backend_of(request).database.transaction() as connection:
-        before = _found(await reading.locked_record(connection, id))
-        after = _found(await retention.set_retention(connection, id, days))
+        before = existing(await reading.locked_record(connection, id))
+        after = existing(await retention.set_retention(connection, id, days))
         change = {
             "id": id,
             "retention_days": days,
@@ -153,7 +162,7 @@ async def set_retention(request: HttpRequest) -> Response[bytes]:
         }
         actor = audit.Actor(key.name, str(request.scope.get("client_ip")))
         await audit.write(connection, actor, audit.NO_CONTRACT, "set_archive_retention", msgspec.to_builtins(change))
-    return json_response(after)
+    return after
 
 
 def _retention_days(body: bytes) -> int | None:
@@ -187,9 +196,9 @@ HANDLERS = [records, stats, record, record_body, set_retention, prune, event_pro
 OPERATIONS = [
     _reads(ROOT, "Archived replies, newest first", RecordPage, _LISTING),
     _reads(f"{ROOT}/stats", "How much is archived", reading.ArchiveStats, [_SOURCE]),
-    _reads(ROOT + "/{id}", "One record, without its body", Record, [_ID]),
-    _reads(ROOT + "/{id}/body", "A record's body, as JSON text", RecordBody, [_ID]),
-    _changes(ROOT + "/{id}/retention", "Place a hold, or set an expiry", Record, [_ID], method="patch", body=Retention),
+    _reads(ROOT + "/{id}", "One record, without its body", Record, [ID]),
+    _reads(ROOT + "/{id}/body", "A record's body, as JSON text", RecordBody, [ID]),
+    _changes(ROOT + "/{id}/retention", "Place a hold, or set an expiry", Record, [ID], method="patch", body=Retention),
     _changes(f"{ROOT}/prune", "Delete what has expired", Pruned, method="post", others={}),
     _reads("/api/v1/events/{id}/provenance", "The reply that carried an event", Provenance, [_EVENT_ID, ORPHANED]),
 ]
