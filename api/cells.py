@@ -77,10 +77,14 @@ def column_parameter(column: Column, place: str = "query") -> Parameter[object]:
 _SCHEMAS = {name: msgspec.json.schema(form.wire) for name, form in _FORMS.items()}
 
 
+def in_url(value: object) -> str:
+    """An item's value as a filter or a key takes it, before it is quoted."""
+    plain = msgspec.to_builtins(value)
+    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+
+
 def cursor_after(table: Table, item: dict[str, Any]) -> str:
-    """The item's key, each part as it would stand in a URL."""
-    parts = msgspec.to_builtins([item[name] for name in table.key])
-    texts = [part if isinstance(part, str) else msgspec.json.encode(part).decode() for part in parts]
+    texts = [in_url(item[name]) for name in table.key]
     return base64.urlsafe_b64encode(msgspec.json.encode(texts)).decode().rstrip("=")
 
 

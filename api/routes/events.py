@@ -30,6 +30,7 @@ from ledgerfold.api.parameters import (
 )
 from ledgerfold.indexer.coverage import Span
 from ledgerfold.indexer.feed import Filter
+from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import Position, is_position
 from ledgerfold.schema.backoff import Backoff
 
@@ -59,14 +60,18 @@ def _filter(query: Query) -> Filter:
     return Filter(contract, symbol, address, tx)
 
 
-@get("/api/v1/events", kept=Kept.UNTIL_REVISION)
-async def events(request: HttpRequest) -> Response[bytes]:
-    backend, query = backend_of(request), query_of(request.scope)
+async def read_events(request: HttpRequest, query: Query) -> list[RawEvent]:
+    """One page. The console reads through here too."""
     wanted, cursor = replace(_filter(query), orphaned=ORPHANED.read(query) == "true"), EVENT_CURSOR.read(query)
     limit, descending = LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
-    state = await state_of(request)
+    backend, state = backend_of(request), await state_of(request)
     async with asyncio.timeout(backend.settings.statement_timeout or None):  # a page may take many statements
-        found = await backend.feed.page(state.coverage, wanted, cursor, limit, descending=descending)
+        return await backend.feed.page(state.coverage, wanted, cursor, limit, descending=descending)
+
+
+@get("/api/v1/events", kept=Kept.UNTIL_REVISION)
+async def events(request: HttpRequest) -> Response[bytes]:
+    found = await read_events(request, query_of(request.scope))
     return json_response(EventPage([item_of(event) for event in found], found[-1].id if found else None))
 
 

@@ -1,7 +1,7 @@
 """Any read model's rows. The live build says what its tables are, so serving needs no projection's code."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from litestar import Response, get
@@ -14,6 +14,7 @@ from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import CONTRACT, DEFAULT_LIMIT, LIMIT, ORDER, Query, query_of
 from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage
+from ledgerfold.readmodel.dao.tables import Notification
 from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.queries import Found, Selection, select
 from ledgerfold.readmodel.state import State
@@ -34,13 +35,29 @@ class Covered(Struct, rename="camel"):
     gaps: list[Gap]
 
 
+class Rows(NamedTuple):
+    items: list[dict[str, Any]]
+    covered: Covered
+
+
 @get(_ROOT + "/{rest:path}", kept=Kept.UNTIL_REVISION)
 async def models(request: HttpRequest) -> Response[bytes]:
     backend, query = backend_of(request), query_of(request.scope)
-    projection, name, key = _path_parts(request.scope["raw_path"])
-    contract, limit, descending = CONTRACT.read(query), LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
+    projection, name, key = path_parts(request.scope["raw_path"], _ROOT)
     state = await state_of(request)
-    table = _table(backend, state, projection, name)
+    table = table_of(backend, state, projection, name)
+    items, covered = await read_rows(backend, state, projection, table, key, query)
+    if key:
+        return json_response({"item": items[0], "coverage": covered})
+    next_cursor = cells.cursor_after(table, items[-1]) if items else None
+    return json_response({"items": items, "nextCursor": next_cursor, "coverage": covered})
+
+
+async def read_rows(
+    backend: Backend, state: State, projection: str, table: Table, key: Sequence[str], query: Query
+) -> Rows:
+    """One page, or with a key its one row. The console reads through here too."""
+    contract, limit, descending = CONTRACT.read(query), LIMIT.read(query) or DEFAULT_LIMIT, ORDER.read(query) == "desc"
     equal, after = _key(table, key) if key else _filters(table, query), cells.cursor_parameter(table).read(query)
     if after and any(equal.get(name, part) != part for name, part in after.items()):
         raise ApiError(400, "cursor must be a nextCursor that was given under the same filters.")
@@ -48,39 +65,47 @@ async def models(request: HttpRequest) -> Response[bytes]:
     selection = Selection(contract, equal, 1) if key else Selection(contract, equal, limit, after, descending)
     build = state.build(projection)
     rows, checkpoint = await select(backend.database, build, table, selection) if build else Found([], None)
-    items = cells.to_items(table, rows)
     covered = Covered(
         contract,
         *ledgers_of(checkpoint.span if checkpoint and contract != MARKETS else None),
         checkpoint.quarantined if checkpoint else 0,
         gaps_of(state.coverage, contract),
     )
-    if not key:
-        next_cursor = cells.cursor_after(table, items[-1]) if items else None
-        return json_response({"items": items, "nextCursor": next_cursor, "coverage": covered})
-    if not items:
+    if key and not rows:
         raise ApiError(404, f"{table.name} has no row with that key.", details={"coverage": covered})
-    return json_response({"item": items[0], "coverage": covered})
+    return Rows(cells.to_items(table, rows), covered)
 
 
-def _path_parts(raw_path: bytes) -> tuple[str, str, list[str]]:
+def path_parts(raw_path: bytes, root: str) -> tuple[str, str, list[str]]:
     """Split before it is unquoted, because a key may hold a slash."""
     path = raw_path.decode(errors="surrogateescape").removesuffix("/")
-    match [unquote(part, errors="surrogateescape") for part in path.split("/")[_ROOT.count("/") + 1 :]]:
+    match [unquote(part, errors="surrogateescape") for part in path.split("/")[root.count("/") + 1 :]]:
         case [projection, table, *key]:
             return projection, table, key
     raise ApiError(
-        404, f"There is no such route. A table is at {_ROOT}/{{projection}}/{{table}}.", code="ROUTE_NOT_FOUND"
+        404, f"There is no such route. A table is at {root}/{{projection}}/{{table}}.", code="ROUTE_NOT_FOUND"
     )
 
 
-def _table(backend: Backend, state: State, projection: str, name: str) -> Table:
-    known = {**backend.declared, **{build.projection: build.tables for build in state.builds if build.state == "live"}}
+def known_tables(backend: Backend, state: State) -> dict[str, Sequence[Table]]:
+    """By projection."""
+    return {**backend.declared, **{build.projection: build.tables for build in state.builds if build.state == "live"}}
+
+
+def is_private(backend: Backend, projection: str, table: Table) -> bool:
+    """A member's summary is private too, but all else in it comes from tables that open routes serve."""
+    return backend.settings.private_notifications and (projection, table.name) == ("dao", Notification.__table__.name)
+
+
+def table_of(backend: Backend, state: State, projection: str, name: str) -> Table:
+    known = known_tables(backend, state)
     if projection not in known:
         raise ApiError(404, f"There is no such projection. There are: {', '.join(sorted(known)) or 'none'}.")
     tables = {table.name: table for table in known[projection]}
     if name not in tables:
         raise ApiError(404, f"{projection} has no such table. It has: {', '.join(sorted(tables))}.")
+    if is_private(backend, projection, tables[name]):
+        raise ApiError(403, "Notifications are private here. Their owner can sign a request to /api/notifications.")
     return tables[name]
 
 
