@@ -17,7 +17,7 @@ from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT
 from ledgerfold.api.dao.users.parameters import text_parameter
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.flaws import Flaw, Flawed, read_all, refusal
-from ledgerfold.api.keys import Scope
+from ledgerfold.api.keys import Key, Scope
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import EVENT_CURSOR, ORPHANED, Parameter, where
 from ledgerfold.indexer.archive import reading, retention
