@@ -62,7 +62,7 @@ clean: ## Remove the environment and caches; indexed data stays
 
 # Rewritten only when a source file is added, renamed or removed, which is when the links go stale.
 .venv/.files: .venv/.created FORCE
-	@find $(SOURCE) -name __pycache__ -prune -o -type f ! -name '.*' -print | LC_ALL=C sort > $@.new
+	@find $(SOURCE) docs -name __pycache__ -prune -o -type f ! -name '.*' -print | LC_ALL=C sort > $@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 .venv/.linked: .venv/.files pyproject.toml constraints.txt

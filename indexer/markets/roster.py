@@ -17,11 +17,11 @@ async def record(connection: Connection, targets: Sequence[Target]) -> None:
     await connection.execute(
         """insert into ledgerfold.markets
            select *, true from json_to_recordset(%s::json) given (id text, name text, chain text, adapter text,
-               "contractId" text, logo text, site text, docs text, "deployedOn" jsonb)
+               "contractId" text, logo text, site text, docs text, "deployedOn" jsonb, findings jsonb)
            on conflict (id) do update
-           set (name, chain, adapter, contract_id, logo, site, docs, deployed_on, listed) = (
+           set (name, chain, adapter, contract_id, logo, site, docs, deployed_on, findings, listed) = (
                excluded.name, excluded.chain, excluded.adapter, excluded.contract_id, excluded.logo,
-               excluded.site, excluded.docs, excluded.deployed_on, true)""",
+               excluded.site, excluded.docs, excluded.deployed_on, excluded.findings, true)""",
         [msgspec.json.encode(targets).decode()],
     )
 

@@ -9,6 +9,7 @@ from ledgerfold.indexer.stellar import addresses
 AdapterName: TypeAlias = Literal["BlendAdapter", "KineticAdapter"]
 _Link: TypeAlias = Annotated[str, Meta(pattern=r"^https?://[^\s\x00]+\Z")]
 _Name: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,100}\Z")]
+_Prose: TypeAlias = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
 
 
 class DeployedOn(Struct, frozen=True, forbid_unknown_fields=True):
@@ -16,6 +17,14 @@ class DeployedOn(Struct, frozen=True, forbid_unknown_fields=True):
 
     host: _Name
     label: _Name
+
+
+class Finding(Struct, frozen=True, forbid_unknown_fields=True):
+    """The operator's note about a market, and how a reader can check it. It is never scored."""
+
+    title: _Name
+    body: tuple[_Prose, ...]  # paragraphs
+    verify: _Prose
 
 
 class Target(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -30,6 +39,7 @@ class Target(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     logo: Annotated[str, Meta(pattern=r"^/[\w-][\w./-]*\Z")] | None = None  # self-hosted
     deployed_on: DeployedOn | None = None
     chain: Literal["stellar"] = "stellar"
+    findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         if not addresses.is_contract(self.contract_id):

@@ -11,7 +11,7 @@ from ledgerfold.indexer.archive.records import unpack_body
 from ledgerfold.indexer.coverage import MARKETS
 from ledgerfold.indexer.markets import observations
 from ledgerfold.indexer.markets.observations import Observation, Observed
-from ledgerfold.indexer.markets.targets import DeployedOn
+from ledgerfold.indexer.markets.targets import DeployedOn, Finding
 from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.queries import along_indexes
 from ledgerfold.readmodel.risk import scoring, tables
@@ -63,6 +63,7 @@ class Market(Struct):
     site: str | None
     docs: str | None
     deployed_on: DeployedOn | None
+    findings: tuple[Finding, ...] = ()
     last_run: Run | None = None  # of any status
     last_success: Run | None = None
 

@@ -11,6 +11,7 @@ create table ledgerfold.markets (
     site text,
     docs text,
     deployed_on jsonb,  -- {host, label}
+    findings jsonb not null default '[]',  -- [{title, body, verify}]
     listed boolean not null default true  -- false once it is dropped from the settings; its observations stay
 );
 
