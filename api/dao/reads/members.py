@@ -26,7 +26,7 @@ def _place(text: str) -> tuple[int, str]:
 
 
 ADDRESS = address_parameter("address", "path")
-_BEFORE = not_empty(
+BEFORE = not_empty(
     Parameter(
         "before",
         "a ledger, or the joined_ledger and address of the last member read with a dash between them",
@@ -80,7 +80,7 @@ class Summary(Struct):
     joined_at: Time | UnsetType = UNSET
 
 
-def _member(holder: queries.Holder, facts: Facts) -> Member:
+def member_of(holder: queries.Holder, facts: Facts) -> Member:
     row, pending, base = holder.member, holder.pending_yield, facts.base_assets
     return shown(
         Member,
@@ -95,16 +95,16 @@ def _member(holder: queries.Holder, facts: Facts) -> Member:
 @get("/api/members", kept=Kept.UNTIL_REVISION)
 async def members(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
-    before, limit = _BEFORE.read(query) or (HIGHEST_ID, ""), limit_of(query)
+    before, limit = BEFORE.read(query) or (HIGHEST_ID, ""), limit_of(query)
     holders, facts = await queries.active_members(await reader_of(request), before, limit)
-    return json_response([_member(holder, facts) for holder in holders], cache=Cache.LIVE)
+    return json_response([member_of(holder, facts) for holder in holders], cache=Cache.LIVE)
 
 
 @get("/api/members/{address:str}", kept=Kept.UNTIL_REVISION)
 async def member(request: HttpRequest) -> Response[bytes]:
     address = from_path(request, ADDRESS)
     holders, facts = await queries.member(await reader_of(request), address)
-    return json_response(_member(the(holders, "member"), facts), cache=Cache.LIVE)
+    return json_response(member_of(the(holders, "member"), facts), cache=Cache.LIVE)
 
 
 @get("/api/members/{address:str}/summary", kept=Kept.UNTIL_REVISION)
@@ -124,7 +124,7 @@ async def summary(request: HttpRequest) -> Response[bytes]:
     total, contribution = sum(each.count for each in tallies), share(row.contribution, facts.state.total_contribution)
     defaulted = [each for each in tallies if each.status == "defaulted" and each.asset in facts.base_assets]
     body = Summary(
-        member=_member(holder, facts),
+        member=member_of(holder, facts),
         loans=loans_for(request, standing.loans),
         loans_total_count=total,
         loans_truncated=total > len(standing.loans),
@@ -149,7 +149,7 @@ async def summary(request: HttpRequest) -> Response[bytes]:
 
 HANDLERS = [members, member, summary]
 OPERATIONS = [
-    operation("/api/members", "Members who have not left, newest first", list[Member], LIMIT, _BEFORE),
+    operation("/api/members", "Members who have not left, newest first", list[Member], LIMIT, BEFORE),
     operation("/api/members/{address}", "One member, even one who has left", Member, ADDRESS),
     operation("/api/members/{address}/summary", "A member with their loans and shares", Summary, ADDRESS),
 ]

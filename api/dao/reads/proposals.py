@@ -75,7 +75,7 @@ def _same(*statuses: str) -> dict[str, tuple[str, ...]]:
 
 
 _OPEN = _same("pending", "approved_pending_disbursement")
-_KINDS = (
+KINDS = (
     _Kind(
         "loan",
         tables.LoanProposal,
@@ -111,4 +111,4 @@ def _routes(kind: _Kind) -> list[tuple[HTTPRouteHandler, Operation]]:
     ]
 
 
-HANDLERS, OPERATIONS = zip(*(route for kind in _KINDS for route in _routes(kind)), strict=True)
+HANDLERS, OPERATIONS = zip(*(route for kind in KINDS for route in _routes(kind)), strict=True)

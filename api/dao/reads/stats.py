@@ -131,7 +131,7 @@ async def stats(request: HttpRequest) -> Response[bytes]:
     wanted, streams = CONTRACT.read(query_of(request.scope)), backend_of(request).streams
     earlier: dict[str | None, Stats] = request.app.state.setdefault("stats", {})
     try:
-        found = await _stats(request)
+        found = await stats_of(request)
     except (psycopg.OperationalError, TimeoutError):
         if wanted not in earlier:
             raise
@@ -143,7 +143,7 @@ async def stats(request: HttpRequest) -> Response[bytes]:
     return json_response(replace(found, connected_streams=streams.open), cache=Cache.LIVE)
 
 
-async def _stats(request: HttpRequest) -> Stats:
+async def stats_of(request: HttpRequest) -> Stats:
     backend = backend_of(request)
     await state_of(request)  # which fails at once if the database is known to be away
     status = await backend.status()  # first, so that the figures are no older than the ledger that they name
@@ -194,6 +194,10 @@ def _sum(rows: Sequence[tables.Totals]) -> AssetTotals:
 
 @get("/api/stats/history", kept=Kept.UNTIL_COMMIT)
 async def history(request: HttpRequest) -> Response[bytes]:
+    return json_response(History(await days_of(request)), cache=Cache.LIVE)
+
+
+async def days_of(request: HttpRequest) -> list[Day]:
     asset = _ASSET.read(query_of(request.scope))
     rows, facts = await queries.days(await reader_of(request))
     assets = {asset} if asset and asset not in facts.base_assets else facts.base_assets
@@ -201,7 +205,7 @@ async def history(request: HttpRequest) -> Response[bytes]:
     for row in rows:
         if row.asset in assets:
             by_day[row.day].append(row)
-    return json_response(History(list(_days(by_day)) if by_day else []), cache=Cache.LIVE)
+    return list(_days(by_day)) if by_day else []
 
 
 def _days(by_day: Mapping[date, Sequence[tables.DailyLoanStats]]) -> Iterator[Day]:

@@ -1,12 +1,13 @@
 """Members, with the yield that they can claim."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
 from psycopg.sql import SQL, Composable
 
 from ledgerfold.readmodel.dao.queries.reader import Facts, Page, Reader, many, record
-from ledgerfold.readmodel.dao.tables import Loan, Member, Notification, YieldPool, YieldSnapshot
+from ledgerfold.readmodel.dao.tables import Loan, Member, Name, Notification, YieldPool, YieldSnapshot
 
 _EVERY_ID = Page(-1, 2**53, limit=2**53)
 
@@ -52,6 +53,17 @@ async def member(dao: Reader, address: str) -> tuple[list[Holder], Facts]:
 
 def _member(dao: Reader, address: str) -> Composable:
     return many(_holders(dao, dao.all(Member, address=address)))
+
+
+async def names(dao: Reader, addresses: Iterable[str]) -> dict[str, str]:
+    """Of those that have registered one."""
+    found, _ = await dao.read(list[Name], _names, " ".join(set(addresses)))
+    return {each.address: each.name for each in found}
+
+
+def _names(dao: Reader, addresses: str) -> Composable:
+    name = dao.all(Name, address=SQL("wanted"))
+    return many(SQL("select n.* from string_to_table({}, ' ') wanted, lateral ({} limit 1) n").format(addresses, name))
 
 
 async def standing(dao: Reader, address: str, loans: Page) -> tuple[Standing, Facts]:
