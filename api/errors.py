@@ -1,15 +1,17 @@
 """What a client is told when a request fails."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 import psycopg
 import structlog
-from litestar.exceptions import HTTPException
 from msgspec import Struct
 
-from ledgerfold.api.dialects import Dialect
 from ledgerfold.schema.database import is_passing, reason_of
+
+if TYPE_CHECKING:
+    from ledgerfold.api.dialects import Dialect
 
 logger = structlog.get_logger()
 
@@ -34,6 +36,13 @@ class Error(BareError):
     correlation_id: str
 
 
+class NotReached(Error):
+    """A read with `minLedger` that could not be answered."""
+
+    min_ledger: int
+    folded_ledger: int | None
+
+
 class ApiError(Exception):
     """Its message is sent to the client. `details` are further keys of the body."""
 
@@ -51,11 +60,13 @@ class ApiError(Exception):
         self.code = code or _CODES.get(status, "CLIENT_ERROR" if status < 500 else "INTERNAL_ERROR")
 
 
-def answer_to(error: Exception, correlation_id: str, dialect: Dialect) -> tuple[ApiError, bytes]:
+def answer_to(error: Exception, correlation_id: str, dialect: "Dialect") -> tuple[ApiError, bytes]:
     """The refusal, and its body."""
     refusal = _for_client(error, correlation_id)
     if dialect.failure and refusal is not error and refusal.status >= 500:
         refusal = ApiError(500, dialect.failure)
+    if dialect.error_page:
+        return refusal.with_traceback(None), dialect.error_page(refusal.status, str(refusal), correlation_id).encode()
     envelope = BareError(str(refusal)) if dialect.failure else Error(str(refusal), refusal.code, correlation_id)
     # Its traceback would form a cycle with the caller's frame, and Granian keeps a connection with an unread body
     # open for as long as the request is referred to.
@@ -64,6 +75,8 @@ def answer_to(error: Exception, correlation_id: str, dialect: Dialect) -> tuple[
 
 def _for_client(error: Exception, correlation_id: str) -> ApiError:
     """Any other exception's own text goes to the log only."""
+    from litestar.exceptions import HTTPException  # slow, and a worker loads this file for its webhooks' filters
+
     match error:
         case ApiError():
             return error

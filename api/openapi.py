@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ledgerfold.api.errors import Error
+from ledgerfold.api.errors import Error, NotReached
 from ledgerfold.api.keys import Scope
 from ledgerfold.api.parameters import MIN_LEDGER, Parameter, Schema
 
@@ -40,7 +40,7 @@ class Operation(NamedTuple):
 
 def document(operations: Sequence[Operation]) -> Schema:
     used = (kind for each in operations for kind in (each.response, each.body, each.error, *each.others.values()))
-    types = list(dict.fromkeys([Error, *used]))
+    types = list(dict.fromkeys([Error, NotReached, *used]))
     schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(types, schemas, strict=True))
     paths: Schema = {}
@@ -55,20 +55,30 @@ def document(operations: Sequence[Operation]) -> Schema:
 
 
 def _operation(operation: Operation, schema_of: Mapping[Any, Schema]) -> Schema:
-    def content(description: str, body: Any, media_type: str = _JSON) -> Schema:
-        return {"description": description, "content": {media_type: {"schema": schema_of[body]}}}
+    def content(description: str, *bodies: Any, media_type: str = _JSON) -> Schema:
+        schema = {"anyOf": [schema_of[each] for each in bodies]} if len(bodies) > 1 else schema_of[bodies[0]]
+        return {"description": description, "content": {media_type: {"schema": schema}}}
 
-    parameters = [*operation.parameters, MIN_LEDGER] if operation.method == "get" else operation.parameters
     described: Schema = {
         "summary": operation.summary,
         "tags": [operation.tag],
-        "parameters": [_parameter(parameter) for parameter in parameters],
+        "parameters": [_parameter(parameter) for parameter in operation.parameters],
         "responses": {
-            "200": content("The answer", operation.response, operation.media_type),
+            "200": content("The answer", operation.response, media_type=operation.media_type),
             **{str(status): content("Another outcome", body) for status, body in operation.others.items()},
             "default": content("The request was refused, or failed", operation.error),
         },
     }
+    if operation.method == "get":
+        described["parameters"].append(_parameter(MIN_LEDGER))
+        # That parameter is read before the route is, so these are besides what the route gives with the same status.
+        for status, description, body in (
+            (400, "A parameter is wrong", operation.error),
+            (503, "`minLedger` was not reached, or the server is not ready", NotReached),
+        ):
+            described["responses"][str(status)] = content(
+                description, *dict.fromkeys([body, operation.others.get(status, operation.error)])
+            )
     if operation.body is not None:
         described["requestBody"] = content("What to do", operation.body)
     if operation.signed:

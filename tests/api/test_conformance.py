@@ -18,7 +18,18 @@ from tests.api.serving import TOKEN, serving, transfer
 from tests.risk.logged import TARGETS, failed, observed
 
 DAO = xdr.contract(7)
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+CHECKS = "no_failure,status_code_conformance,content_type_conformance,response_schema_conformance"
+# It stands in for not_a_server_error, which could only be told to allow every 503.
+HOOKS = """
+import schemathesis
+
+@schemathesis.check
+def no_failure(context, response, case):
+    if response.status_code >= 500:
+        refusal = response.json()
+        assert (response.status_code, refusal.get("code")) == (503, "LEDGER_NOT_REACHED")
+        assert (refusal["foldedLedger"] or 0) < refusal["minLedger"] == int(case.query["minLedger"])
+"""
 
 
 def with_examples(document, examples):
@@ -31,7 +42,7 @@ def with_examples(document, examples):
     return document
 
 
-async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer, chain, node, database_url, tmp_path):
+async def test_no_request_fails_or_gets_an_answer_outside_the_document(indexer, chain, node, database_url, tmp_path):
     activity = DaoActivity(chain, DAO)
     for _ in range(40):
         activity.add_ledger()
@@ -45,8 +56,8 @@ async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer,
         await observations.append(connection, observed("blend"), failed("blend"))
     await fold_observations(indexer.database, risk)
     ids = {"uuid": await archive(indexer.database), "event": (await indexer.logged_ids())[0]}
-    keys = (Key.of("every-scope", *Scope),)
-    async with serving(database_url, indexer.projections, rpc=Endpoint(node.url), keys=keys) as api:
+    settings = {"rpc": Endpoint(node.url), "keys": (Key.of("every-scope", *Scope),), "min_ledger_wait": 0.001}
+    async with serving(database_url, indexer.projections, **settings) as api:
         examples = {"address": activity.accounts[1], "id": 0, "limit": 200, "observation": 1}
         document = with_examples(await api.json("/docs/json"), examples)
         for path, methods in document["paths"].items():
@@ -56,6 +67,7 @@ async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer,
                 [operation] = methods.values()
                 operation["parameters"][0]["example"] = ids["event" if "/events/" in path else "uuid"]
         (tmp_path / "api.json").write_text(json.dumps(document))
+        (tmp_path / "hooks.py").write_text(HOOKS)
         run = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", "run", "api.json", "--url", str(api.base_url)),
             *("--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", "4", "--seed", "1"),
@@ -63,7 +75,7 @@ async def test_no_request_gives_a_5xx_or_an_answer_outside_the_document(indexer,
             *("--exclude-path", "/api/cron/run-indexer"),  # with no worker to run a cycle, 500 is its right answer
             *("--header", "Authorization: Bearer every-scope"),
             cwd=tmp_path,
-            env={"NO_PROXY": "*"},
+            env={"NO_PROXY": "*", "SCHEMATHESIS_HOOKS": "hooks"},
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
         )
