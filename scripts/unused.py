@@ -1,12 +1,17 @@
-"""Variables that are set and change nothing. They never stop a start, so that another program's `.env` works."""
+"""Variables that are set and are no setting. Other programs share `.env`, so only those meant for us are refused."""
 
 import difflib
 import os
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from ledgerfold.scripts.files import DOTENV, read_dotenv
+from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.scripts.files import DOTENV, read_dotenv, read_webhook_entries
 from ledgerfold.scripts.logs import logger
 from ledgerfold.scripts.settings import ALIASES, FORMS
+
+_KNOWN = [*FORMS, *ALIASES]
+_OUR_PREFIXES = ("LEDGERFOLD_", "RISK_", "EXTERNAL_SOURCE_ARCHIVE_", "MIN_LEDGER_")
 
 # ourdao-backend or Stenion reads these.
 WITHOUT_MEANING = (
@@ -33,10 +38,39 @@ WITHOUT_MEANING = (
 
 def log_unused() -> None:
     """Names them, and never shows a value."""
-    in_file = read_dotenv()
-    given = {name for source in (in_file, os.environ) for name, value in source.items() if value.strip()}
-    if ignored := sorted(name for name in given if any(fnmatchcase(name, each) for each in WITHOUT_MEANING)):
+    given = {name for source in (read_dotenv(), os.environ) for name, value in source.items() if value.strip()}
+    if ignored := sorted(filter(_is_without_meaning, given)):
         logger.info("These variables have no effect in Ledgerfold", action="ignored_settings", names=ignored)
-    for name in sorted(in_file.keys() - FORMS.keys() - ALIASES.keys() - set(ignored)):
-        for meant in difflib.get_close_matches(name.upper(), [*FORMS, *ALIASES], n=1, cutoff=0.9):
-            logger.warning(f"{DOTENV} sets {name}, which is not a setting. Did you mean {meant}?", action="mistyped")
+
+
+def refuse_mistyped(only: Collection[str] | None = None) -> None:
+    """`only` are the settings that the command reads. The environment is not the operator's alone, so it is let be."""
+    mistakes = [
+        f"{DOTENV} has the unknown key {name}. The nearest known one is {meant}. Correct or remove it; "
+        "if another program reads it, set it in that program's environment."
+        for name, value in read_dotenv().items()
+        if value.strip() and (meant := _meant_by(name)) and (only is None or meant in only) and not _is_webhooks(name)
+    ]
+    if mistakes:
+        raise LedgerfoldError("\n".join(mistakes))
+
+
+def _meant_by(name: str) -> str | None:
+    """None for a setting, and for another program's variable."""
+    capitals = name.upper()
+    is_ours = capitals.startswith(_OUR_PREFIXES)
+    if name in _KNOWN or _is_without_meaning(name):
+        return None
+    for nearest in difflib.get_close_matches(capitals, _KNOWN, n=1, cutoff=0 if is_ours else 0.9):
+        adds_a_word = capitals != nearest and f"_{nearest}_" in f"_{capitals}_"  # as DATABASE_URL_2 does
+        if is_ours or not adds_a_word:
+            return nearest
+    return None
+
+
+def _is_without_meaning(name: str) -> bool:
+    return any(fnmatchcase(name, each) for each in WITHOUT_MEANING)
+
+
+def _is_webhooks(name: str) -> bool:
+    return any(name in (entry.get("url_env"), entry.get("secret_env")) for entry in read_webhook_entries())

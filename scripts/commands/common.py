@@ -26,6 +26,7 @@ def configured(only: Collection[str] | None = None) -> Iterator["Settings"]:
 
     logs.configure()
     with failures.reported():
+        unused.refuse_mistyped(only)
         settings = load_settings(only)
         logs.configure(settings.log_level, settings.redact)
         if only is None:

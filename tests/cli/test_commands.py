@@ -143,15 +143,12 @@ def test_status_names_the_command_that_clears_a_halt(ledgerfold, database, datab
 
 def test_variables_with_no_effect_are_named_once_and_stop_nothing(ledgerfold):
     (ledgerfold.folder / ".env").write_text(
-        "REDIS_URL=redis://:hunter2@cache\nSTATS_CACHE_MS=soon\nDRAIN_MAX_MS=\nNODE_ENV=production\nDATABSE_URL=x\n"
+        "REDIS_URL=redis://:hunter2@cache\nSTATS_CACHE_MS=soon\nDRAIN_MAX_MS=\nNODE_ENV=production\n"
     )
     running = ledgerfold.start("run", "--watch", "all", OTEL_ENABLED="true", DB_POOL_MAX=2)
     running.until(lambda: running.logged("append") and running.logged("listening"))
     assert [line["names"] for line in running.logged("ignored_settings")] == [
         ["OTEL_ENABLED", "REDIS_URL", "STATS_CACHE_MS"]
-    ]
-    assert [line["event"] for line in running.logged("mistyped")] == [
-        ".env sets DATABSE_URL, which is not a setting. Did you mean DATABASE_URL?"
     ]
     assert "hunter2" not in running.stderr
 
