@@ -42,9 +42,9 @@ class BuildReader:
             )
             for table in self._build.tables
         )
-        whole = SQL("with {} select * from ({}\n) found limit {}").format(
-            views, SQL(query.rstrip("; \n")), MAX_ROWS + 1
-        )
+        # Postgres takes only one statement when any value is bound, so the limit is, even if the query has none.
+        whole = SQL("with {} select * from ({}\n) found limit %(row limit)s").format(views, SQL(query.rstrip("; \n")))
+        values["row limit"] = MAX_ROWS + 1
         async with self._database.connection() as connection:
             rows = await (await connection.cursor(row_factory=dict_row).execute(whole, values)).fetchall()
         return [into(**_typed(into, row, row.values())) for row in _bounded(rows)]

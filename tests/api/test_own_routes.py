@@ -68,6 +68,12 @@ async def wipe(reader: Reader) -> list[Sum]:
     return await reader.sql(Sum, "delete from ledgerfold.builds returning 1 grand_total, 1 payers")
 
 
+@bills.get("/bills/twice")
+async def twice(reader: Reader) -> list[Sum]:
+    one = "select 1 grand_total, 1 payers"
+    return await reader.sql(Sum, f"{one}) first; delete from ledgerfold.quarantine; select * from ({one}")
+
+
 async def test_routes_read_one_deployment_under_the_apis_rules(chain, indexer, database_url):
     async def pay(contract, who, amount):
         chain.emit(contract, [xdr.symbol("paid"), xdr.address(who)], xdr.vec(xdr.i128(amount)))
@@ -91,7 +97,8 @@ async def test_routes_read_one_deployment_under_the_apis_rules(chain, indexer, d
         assert (row["total"], row["detail"]) == ("7", {'"\\\n': ["7"]})
         assert row == (await api.json(f"/api/v1/models/bills/payers/{BO}", contract=OTHER))["item"]
 
-        refusals = {"sum?": 400, "sum?least=x&": 400, "payers/G?": 400, f"payers/{CY}?": 404, "wipe?": 500}
+        refusals = {"sum?": 400, "sum?least=x&": 400, "payers/G?": 400, f"payers/{CY}?": 404}
+        refusals |= {"wipe?": 500, "twice?": 500}
         for url, status in refusals.items():
             response = await api.get(f"/bills/{url}contract={TOKEN}")
             assert (response.status_code, "correlationId" in response.json()) == (status, True)
