@@ -21,6 +21,15 @@ def callers_line() -> str:
     return f"{frame.filename}:{frame.lineno}"
 
 
+def untyped_field_in(declared: type) -> str | None:
+    """Objects to `amount = 0`, which makes no field. Methods, ClassVars and constants in capitals are let be."""
+    for name, value in vars(declared).items():
+        is_plain = name[0].islower() and not hasattr(type(value), "__get__")
+        if is_plain and name not in inspect.get_annotations(declared):
+            return f"{name} needs a type after a colon, as in `{name}: int`"
+    return None
+
+
 TOPIC, NUMBER, JSON = "topic", "number", "json"
 
 # A field that comes from a topic rather than from the data.

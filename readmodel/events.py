@@ -16,7 +16,7 @@ from ledgerfold.indexer.stellar.events import RawEvent, symbols
 from ledgerfold.indexer.stellar.position import ORIGIN
 from ledgerfold.indexer.stellar.values import DecodeError, Kind, Reader, read_python, read_whole
 from ledgerfold.readmodel import shapes
-from ledgerfold.readmodel.declarations import TOPIC, DeclarationError, options_of
+from ledgerfold.readmodel.declarations import TOPIC, DeclarationError, options_of, untyped_field_in
 
 _MAX_PREFIX, _MAX_SYMBOL_BYTES = 2, 32
 
@@ -71,6 +71,8 @@ def event(*names: str, prefix: tuple[str, ...] | None = None, data: Data = Data.
                 raise DeclarationError("it must be a subclass of Event.")
             if "origin" in inspect.get_annotations(event_type):
                 raise DeclarationError('every event has an origin. Write origin_: ... = field(name="origin").')
+            if untyped := untyped_field_in(event_type):
+                raise DeclarationError(f"{untyped}.")
             event_type.__decode__ = _matcher(event_type, prefixes, data)
         except DeclarationError as mistake:
             raise DeclarationError(f"Event {event_type.__qualname__}: {mistake}") from None

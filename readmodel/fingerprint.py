@@ -4,6 +4,7 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def fingerprint(parts: Sequence[Any], options: object) -> str:
         path, root = waiting.pop()
         if path not in essences:
             tree = ast.parse(path.read_bytes(), path)
-            essences[path] = ascii(_essence(tree))
+            essences[path] = ascii((path.parts[len(root.parts) :], _essence(tree)))
             # The folder that a library is imported from holds every other library too.
             project = root if is_users(path) else path.parent
             waiting += ((each, root) for each in _imported(tree, path, root) if each.is_relative_to(project))
@@ -44,7 +45,8 @@ def _imported(tree: ast.AST, path: Path, root: Path) -> Iterator[Path]:
     for node in ast.walk(tree):
         names: list[Path] = []
         if isinstance(node, ast.Import):
-            names = [root.joinpath(*alias.name.split(".")) for alias in node.names]
+            # `import a.b` gives the use of `a` too.
+            names = [root / each for alias in node.names for each in accumulate(alias.name.split("."), "{}/{}".format)]
         elif isinstance(node, ast.ImportFrom):
             parent = (path.parents[node.level - 1] if node.level else root).joinpath(*(node.module or "").split("."))
             names = [parent, *(parent / alias.name for alias in node.names)]

@@ -36,6 +36,8 @@ class Projection:
             raise DeclarationError(f"The version of {name!r} is {version!r}, not a whole number such as 1.")
         if not is_name(name):
             raise DeclarationError(f"The projection name {name!r} {NAME_RULE}.")
+        if not (isinstance(settings, type) and issubclass(settings, Struct)):
+            raise DeclarationError(f"The settings of {name!r} must be a subclass of Struct, with a field for each.")
         self.name, self.version, self.settings, self.halts = name, version, settings, halts
         self.handlers: list[Handler] = []
         self.routes: list[Route] = []
@@ -46,10 +48,12 @@ class Projection:
 
         Where several declared events share a symbol, the first that fits is folded.
         """
+        if not inspect.isfunction(function):
+            raise DeclarationError("`on` stands bare above a function, whose first parameter's type is its event.")
         hints = get_type_hints(function)
         first, *rest = [hints.get(name) for name in inspect.signature(function).parameters] or [None]
         event_types = [option.type for option in options_of(first)]
-        takes = tuple(get_args(each)[0] if get_origin(each) is Rows else each for each in rest)
+        takes = tuple(map(_taken_by, rest))
         if mistake := self._mistake_in(function, event_types, _row_types_in(takes)):
             code = function.__code__
             raise DeclarationError(f"{code.co_filename}:{code.co_firstlineno}: {function.__name__} {mistake}.")
@@ -68,9 +72,11 @@ class Projection:
 
         return declare
 
-    def _mistake_in(self, function: object, event_types: list[Any], row_types: list[Any]) -> str | None:
+    def _mistake_in(self, function: Callable[..., None], event_types: list[Any], row_types: list[Any]) -> str | None:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             return "must be a plain function"
+        if any(each.kind > each.POSITIONAL_OR_KEYWORD for each in inspect.signature(function).parameters.values()):
+            return "must have no * among its parameters"
         if not all("__decode__" in getattr(each, "__dict__", ()) for each in event_types):
             return "must take first an event that is declared with @event"
         if not all("__table__" in getattr(each, "__dict__", ()) for each in row_types):
@@ -113,6 +119,12 @@ class Projection:
 
 def is_tables(taken: object) -> bool:
     return isinstance(taken, type) and issubclass(taken, Tables)
+
+
+def _taken_by(annotation: Any) -> Any:
+    if get_origin(annotation) is Rows:
+        return get_args(annotation)[0]
+    return annotation if is_tables(annotation) else None
 
 
 def _row_types_in(takes: tuple[Any, ...]) -> list[Any]:

@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from ledgerfold.readmodel.columns import TYPES, Column, Misfit, TypeName
-from ledgerfold.readmodel.declarations import JSON, NUMBER, DeclarationError, options_of
+from ledgerfold.readmodel.declarations import JSON, NUMBER, DeclarationError, options_of, untyped_field_in
 
 _MAX_KEY_COLUMNS = 4
-_RESERVED = ("deployment", "first_event", "last_event")  # every table has these
+_RESERVED = ("deployment", "first_event", "last_event", "from_values", "untraced")  # every table or row has these
 _SYSTEM = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")  # and Postgres adds these
 _PARAMETERS = ("contract", "cursor", "limit", "order")  # a filter on such a column could not be told from these
 
@@ -69,7 +69,7 @@ def table(name: str, *, key: str | tuple[str, ...], indexes: Sequence[str] = ())
         columns = tuple(column_of(owner, field.name, field.type) for field in msgspec.structs.fields(row_type))
         key_columns = (key,) if isinstance(key, str) else tuple(key)
         row_type.__table__ = Table(name, columns, key_columns, tuple(dict.fromkeys(indexes)))
-        if mistake := _mistake_in(row_type):
+        if mistake := untyped_field_in(row_type) or _mistake_in(row_type):
             raise DeclarationError(f"{owner}: {mistake}.")
         return row_type
 

@@ -71,6 +71,13 @@ def load(tmp_path, monkeypatch):
         ("version=1", "version='1'", "11: The version of 'counting' is '1'"),
         ("@counting.on", "", "11: 'counting' has no handler"),
         ("Rows[Count]", "dict", "13: count must take"),
+        ("Rows[Count]", "Count", "13: count must take"),
+        ("counts: Rows", "*, counts: Rows", "13: count must have no *"),
+        ("@counting.on", "@counting.on(Anything)", "13: `on` stands bare above a function"),
+        ("events: Number", "events", "6: Table Count: events needs a type"),
+        ("(Event): ...", "(Event): amount = I128", "3: Event Anything: amount needs a type"),
+        ("events: Number", "untraced: Number", "6: Table Count: the name 'untraced' is reserved"),
+        ("version=1", "version=1, settings={'fee': 1}", "11: The settings of 'counting' must be a subclass of Struct"),
         ("+= STEP\n", "+= STEP\n" + ROUTE.replace("/n", "/{m}"), "17: Route n: {m} must stand once"),
         ("+= STEP\n", "+= STEP\n" + ROUTE.replace(" -> int", ""), "17: Route n: its return needs a type"),
     ],
@@ -98,6 +105,16 @@ def test_the_fingerprint_follows_what_handlers_import_and_nothing_else(load):
     assert fingerprint("extra", extra=f"from counts import *\n{ROUTE}", test_counts="import counts") == first
     assert fingerprint(counts=COUNTING + ROUTE) == first
     assert len({first, *(fingerprint(steps=f"STEP = {step}") for step in ("1", "True", "1.0", "None"))}) == 5
+
+
+def test_the_fingerprint_tells_which_file_holds_what_and_covers_an_imported_modules_package(load):
+    def fingerprint(package, inner):
+        Path("rates/__init__.py").write_text(f"STEP = {package}")
+        Path("rates/inner.py").write_text(f"STEP = {inner}")
+        return load(counts=COUNTING.replace("from steps import STEP", "import rates.inner"))["counting"].fingerprint
+
+    Path("rates").mkdir()
+    assert len({fingerprint(1, 2), fingerprint(2, 1), fingerprint(3, 2)}) == 3
 
 
 def test_reload_rebuilds_on_save_and_outlives_a_mistake(ledgerfold, history, node):
