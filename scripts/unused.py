@@ -61,6 +61,8 @@ def _meant_by(name: str) -> str | None:
     is_ours = capitals.startswith(_OUR_PREFIXES)
     if name in _KNOWN or _is_without_meaning(name):
         return None
+    if (with_unit := f"{capitals}_MS") in _KNOWN:
+        return with_unit
     for nearest in difflib.get_close_matches(capitals, _KNOWN, n=1, cutoff=0 if is_ours else 0.9):
         adds_a_word = capitals != nearest and f"_{nearest}_" in f"_{capitals}_"  # as DATABASE_URL_2 does
         if is_ours or not adds_a_word:

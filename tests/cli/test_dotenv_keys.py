@@ -34,6 +34,7 @@ def test_near_misses_and_our_own_prefixes_are_refused_together_with_the_nearest_
     meant = {
         "DATABSE_URL": "DATABASE_URL",
         "port": "PORT",
+        "POLL_INTERVAL": "POLL_INTERVAL_MS",
         "SOROBAN_RPC_ULR": "SOROBAN_RPC_URL",
         "STENION_HORIZON_URLS": "STENION_HORIZON_URL",
         "LEDGERFOLD_DIR": "LEDGERFOLD_DATA_DIR",
