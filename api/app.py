@@ -5,9 +5,10 @@ from typing import Any, NoReturn
 from litestar import Litestar, Router
 from litestar.datastructures import State
 
-from ledgerfold.api import openapi, risk
+from ledgerfold.api import console, openapi, risk
 from ledgerfold.api.asgi import App
 from ledgerfold.api.backend import Backend, HttpRequest
+from ledgerfold.api.console import pages
 from ledgerfold.api.dao import reads, stream, users
 from ledgerfold.api.delivery import Delivery
 from ledgerfold.api.intake import Intake
@@ -42,6 +43,7 @@ def create_app(backend: Backend) -> App:
         *docs.HANDLERS,
         *mounted_twice,
         frontend,
+        *(console.HANDLERS if settings.console else []),
     ]
     routes = Litestar(
         [*built_in, *own.handlers(backend.projections, built_in)],
@@ -52,7 +54,8 @@ def create_app(backend: Backend) -> App:
         debug=False,
     )
     answering = Waiting(Delivery(routes, backend.bodies), backend)
-    return Policy(RateLimits(Intake(answering, settings), settings), settings, risk.DIALECTS)
+    dialects = [*risk.DIALECTS, *(pages.dialects(backend, console.PAGES) if settings.console else [])]
+    return Policy(RateLimits(Intake(answering, settings), settings), settings, dialects)
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

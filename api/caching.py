@@ -9,6 +9,7 @@ from ledgerfold.api.asgi import Message, Whole, header
 class Cache(StrEnum):
     LIVE = "public, max-age=5, must-revalidate"
     HISTORICAL = "public, max-age=3600, must-revalidate"
+    FOREVER = "public, max-age=31536000, immutable"
     PRIVATE = "private, no-cache"
     NO_STORE = "no-store"
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 class Limit(Enum):
     WINDOW = auto()
+    PAGES = auto()  # a window of their own, so that browsing takes nothing from the same address's API calls
     BUCKET = auto()
     NONE = auto()
 
@@ -22,6 +23,7 @@ class Dialect(Struct, frozen=True):
     preflight: tuple[tuple[bytes, bytes], ...] | None = None  # the answer to any OPTIONS
     limit: Limit = Limit.WINDOW
     failure: str | None = None  # with one, errors have no code or id, and any fault of ours is a 500 that says this
+    error_page: Callable[[int, str, str], str] | None = None  # HTML, from a status, a message and a correlation id
 
 
 OURS = Dialect()

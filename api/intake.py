@@ -9,7 +9,7 @@ from ledgerfold.api.settings import ApiSettings
 
 _HEADER_BYTES = 16_384
 _SEGMENT_LENGTH = 100
-_ANY_LENGTH = "/api/v1/models/"  # a row's key may be any text
+_ANY_LENGTH = ("/api/v1/models/", "/models/")  # a row's key may be any text
 _UNREAD = {"connection": "close"}  # the rest of the request is still on its way
 
 

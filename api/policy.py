@@ -15,6 +15,7 @@ from ledgerfold.api.errors import ApiError, answer_to
 from ledgerfold.api.settings import ApiSettings
 
 JSON = "application/json; charset=utf-8"
+_HTML = "text/html; charset=utf-8"
 
 _ALWAYS: Headers = [
     (b"strict-transport-security", b"max-age=31536000; includeSubDomains"),
@@ -83,7 +84,7 @@ class Policy:
         except Exception as error:
             refusal, body = answer_to(error, correlation_id, dialect)
             if status is None:
-                headers = {"content-type": JSON, **refusal.headers}
+                headers = {"content-type": _HTML if dialect.error_page else JSON, **refusal.headers}
                 encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
                 await respond(send_with_headers, refusal.status, encoded, body)
         if self._logs_requests:

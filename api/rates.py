@@ -17,6 +17,7 @@ MOST_CLIENTS = 50_000  # for each allowance. Beyond it, the window that would cl
 
 _PROBES = ("/health", "/ready", "/version", "/health/dependencies", "/metrics")
 _ROUNDING = 1e-6  # so that the error of a float never adds a second
+_PAGES_PER_CALL = 4  # live tabs use at most half of this allowance: at the defaults, six of them at full pace
 _ASSETS = "/docs/static/"
 
 
@@ -92,6 +93,7 @@ class RateLimits:
     def __init__(self, app: App, settings: ApiSettings) -> None:
         self._app, self._keys = app, settings.keys
         self._shared = Allowance(settings.rate_limit, settings.rate_limit_window)
+        self._pages = Allowance(settings.rate_limit * _PAGES_PER_CALL, settings.rate_limit_window)
         self._apart = {
             path: Allowance(settings.rate_limit_events, settings.rate_limit_window)
             for path in ("/api/events", "/api/auth/challenge")
@@ -105,7 +107,9 @@ class RateLimits:
         await self._app(scope, receive, send)
 
     def _allowance_for(self, scope: Message) -> Allowance | Buckets | None:
-        if (limit := scope["dialect"].limit) is not Limit.WINDOW:
+        if (limit := scope["dialect"].limit) is Limit.PAGES:
+            return self._pages
+        if limit is not Limit.WINDOW:
             return self._buckets if limit is Limit.BUCKET else None
         path = normalize_path(scope["path"]).removeprefix("/frontend")  # as the router will read it
         return None if path in _PROBES or path.startswith(_ASSETS) else self._apart.get(path, self._shared)

@@ -50,5 +50,6 @@ class ApiSettings(Struct, frozen=True):
     private_notifications: bool = False  # whether notifications and summaries need their owner's signature
     contract_ids: tuple[str, ...] = ()  # for /health, which does not ask the database
     rpc: Endpoint | None = None  # for /health/dependencies
+    console: bool = True
     source_commit: str = "unknown"
     build_date: str = "unknown"

@@ -97,6 +97,7 @@ class Settings:
     nonce_ttl_ms: int = setting(whole(1, DAY_MS), 300_000)
     operator_addresses: tuple[str, ...] = setting(list_of(forms.ACCOUNT), ())
     private_notifications: bool = setting(forms.BOOLEAN, False)
+    console: bool = setting(forms.BOOLEAN, True)
     source_commit: str = setting(_LINE, "unknown")
     build_date: str = setting(_LINE, "unknown")
     db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), 10_000)

@@ -60,6 +60,7 @@ def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
         private_notifications=settings.private_notifications,
         contract_ids=settings.daos,
         rpc=rpc,
+        console=settings.console,
         source_commit=settings.source_commit,
         build_date=settings.build_date,
     )
