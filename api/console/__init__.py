@@ -2,9 +2,15 @@
 
 from typing import Any
 
-from ledgerfold.api.console import assets, home
+from ledgerfold.api.console import assets, events, home, manual, models, search
+from ledgerfold.api.console.risk import routes as risk
 
 PAGES: list[Any] = [
     *home.HANDLERS,
+    *risk.HANDLERS,
+    *manual.HANDLERS,
+    *events.HANDLERS,
+    *search.HANDLERS,
+    *models.HANDLERS,
 ]
 HANDLERS = [*PAGES, *assets.HANDLERS]
