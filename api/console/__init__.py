@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ledgerfold.api.console import assets, events, home, manual, models, search
+from ledgerfold.api.console import archive, assets, dao, events, home, manual, models, search, sign_in
 from ledgerfold.api.console.risk import routes as risk
 
 PAGES: list[Any] = [
@@ -12,5 +12,8 @@ PAGES: list[Any] = [
     *events.HANDLERS,
     *search.HANDLERS,
     *models.HANDLERS,
+    *dao.HANDLERS,
+    *archive.HANDLERS,
+    *sign_in.HANDLERS,
 ]
 HANDLERS = [*PAGES, *assets.HANDLERS]

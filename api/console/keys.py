@@ -48,8 +48,11 @@ def visitor_of(request: HttpRequest) -> Visitor | None:
 
 def sign_in_url(request: HttpRequest) -> str:
     """Of the form that asks for a key, and then leads back to this page."""
-    here = b"?".join(filter(None, [request.scope["raw_path"], request.scope["query_string"]]))
-    return f"{SIGN_IN}?{urlencode({'next': here})}"
+    return f"{SIGN_IN}?{urlencode({'next': address_of(request)})}"
+
+
+def address_of(request: HttpRequest) -> str:
+    return b"?".join(filter(None, [request.scope["raw_path"], request.scope["query_string"]])).decode(errors="replace")
 
 
 def own_path(target: str) -> str | None:

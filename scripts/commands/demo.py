@@ -1,3 +1,4 @@
+import secrets
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,8 +20,12 @@ Four tokens trade, a DAO lends and four markets are scored, on a chain that clos
   DAO live    curl -N {url}/api/stream
   Markets     {url}/api/v1/protocols
   A score     {url}/api/v1/protocol/{market}
+  Archive     {url}/admin/external-source-archive
+  Its key     {key}
 
 Ctrl-C stops it and deletes its database.
+
+Open the console: {url}
 """
 
 
@@ -31,6 +36,7 @@ def demo() -> None:
     It uses a throwaway database, and of all the settings reads only HOST, PORT and LOG_LEVEL.
     """
     with configured(only={"HOST", "PORT", "LOG_LEVEL"}) as settings:
+        from ledgerfold.api.keys import Key, Scope
         from ledgerfold.schema.embedded import temporary_postgres
         from ledgerfold.scripts.logs import erase_bars
         from ledgerfold.scripts.registry import registry_of
@@ -49,13 +55,14 @@ def demo() -> None:
                 risk_interval_ms=10_000,
                 risk_requests_per_second=0,
             )
-            api = start_api(tree, settings, conninfo, simulated.endpoint)
+            key = secrets.token_hex(16)
+            api = start_api(tree, replace(settings, api_keys=(Key.of(key, *Scope),)), conninfo, simulated.endpoint)
             wanted = {contract: ["dao" if name == "DAO" else "token"] for name, contract in contracts.items()}
             start_worker(tree, simulated, conninfo, wanted, registry=registry_of(simulated, markets))
             url = api.hear().replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
             tree.wait_for(lambda: _has_folded(conninfo) and _answers(f"{url}/ready"))
             erase_bars()
-            click.echo(_TOUR.format(url=url, token=contracts["USDX"], market=markets[0].id))
+            click.echo(_TOUR.format(url=url, key=key, token=contracts["USDX"], market=markets[0].id))
             tree.wait()
 
 

@@ -1,0 +1,51 @@
+"""The form that asks for an API key, and the way out."""
+
+from litestar import Response, get, post
+
+from ledgerfold.api.backend import HttpRequest, backend_of
+from ledgerfold.api.console import keys
+from ledgerfold.api.console.pages import render
+from ledgerfold.api.keys import Key, find_key
+
+ARCHIVE = "/admin/external-source-archive"
+
+
+def see_other(path: str) -> Response[str]:
+    return Response("", status_code=303, media_type="text/plain", headers={"location": path})
+
+
+def ask_for_key(request: HttpRequest, target: str, status: int = 200, problem: str | None = None) -> Response[str]:
+    """It leads to `target` once a key is given."""
+    visitor = keys.visitor_of(request)
+    return render(request, "archive/sign_in.html", status, target=target, problem=problem, visitor=visitor)
+
+
+@get(keys.SIGN_IN)
+async def form(request: HttpRequest) -> Response[str]:
+    return ask_for_key(request, request.query_params.get("next", ARCHIVE))
+
+
+@post(keys.SIGN_IN)
+async def sign_in(request: HttpRequest) -> Response[str]:
+    fields = await keys.own_form(request)
+    target = keys.own_path(fields.get("next", [""])[0]) or ARCHIVE
+    if key := find_key(backend_of(request).settings.keys, fields.get("key", [""])[0].strip().encode()):
+        return _with_session(request, key, target)
+    return ask_for_key(request, target, 403, "That is not one of this server's API_KEYS.")
+
+
+@post(keys.SIGN_OUT)
+async def sign_out(request: HttpRequest) -> Response[str]:
+    if not (visitor := keys.visitor_of(request)):
+        return see_other(keys.SIGN_IN)
+    await keys.visitors_form(request, visitor)
+    return _with_session(request, None, keys.SIGN_IN)
+
+
+def _with_session(request: HttpRequest, key: Key | None, target: str) -> Response[str]:
+    response = see_other(target)
+    response.set_header("set-cookie", keys.session_cookie(request, key))
+    return response
+
+
+HANDLERS = [form, sign_in, sign_out]
