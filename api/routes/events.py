@@ -35,6 +35,7 @@ from ledgerfold.indexer.stellar.position import Position, is_position
 from ledgerfold.schema.backoff import Backoff
 
 _FILTERS = (parameters.CONTRACT, parameters.SYMBOL, parameters.ADDRESS, parameters.TX)
+PAGE_PARAMETERS = (*_FILTERS, ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
 _FRAME_ID = r"([0-9]{19}-[0-9]{10})(?:\.([0-9]{1,18}))?"
 
 
@@ -119,9 +120,7 @@ class _Place(Struct, frozen=True):
 
 HANDLERS = [events, stream]
 OPERATIONS = [
-    Operation(
-        "/api/v1/events", "Logged events, oldest first", EventPage, (*_FILTERS, ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
-    ),
+    Operation("/api/v1/events", "Logged events, oldest first", EventPage, PAGE_PARAMETERS),
     Operation(
         "/api/v1/events/stream",
         "The same events as they are logged, one in the data of each frame",

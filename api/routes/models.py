@@ -22,7 +22,7 @@ from ledgerfold.readmodel.status import Gap, gaps_of, ledgers_of
 from ledgerfold.readmodel.tables import Table
 
 _ROOT = "/api/v1/models"
-_OWN_PARAMETERS = ("contract", "cursor", "limit", "order")
+OWN_PARAMETERS = ("contract", "cursor", "limit", "order")
 
 
 class Covered(Struct, rename="camel"):
@@ -133,7 +133,7 @@ def _key(table: Table, parts: Sequence[str]) -> dict[str, object]:
 def _filters(table: Table, query: Query) -> dict[str, object]:
     equal = {}
     for column in table.columns:
-        if column.name in query and column.name not in _OWN_PARAMETERS:
+        if column.name in query and column.name not in OWN_PARAMETERS:
             if column.name not in table.filters:
                 raise ApiError(400, f"{column.name} is not indexed. Filter by: {', '.join(table.filters)}.")
             parameter = cells.column_parameter(column)

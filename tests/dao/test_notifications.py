@@ -117,12 +117,12 @@ async def test_an_imported_event_s_unknown_hash_is_null(api, database):
     assert await flags(api, BO.address) == [(2, True)]
 
 
-@pytest.mark.parametrize("rest", ["", "/1", f"?address={ANA.address}"])
+@pytest.mark.parametrize("rest", ["?", "/1?", f"?address={ANA.address}&"])
 async def test_private_notifications_are_not_served_as_a_table(api, database_url, rest):
     async with api_copy(database_url, private_notifications=True) as private:
-        assert (await api.get(f"/api/v1/models/dao/notifications{rest}")).status_code == 200
-        assert (await private.get(f"/api/v1/models/dao/notifications{rest}")).status_code == 403
-        assert (await private.get("/api/v1/models/dao/members")).status_code == 200
+        assert (await api.get(f"/api/v1/models/dao/notifications{rest}contract={DAO}")).status_code == 200
+        assert (await private.get(f"/api/v1/models/dao/notifications{rest}contract={DAO}")).status_code == 403
+        assert (await private.get(f"/api/v1/models/dao/members?contract={DAO}")).status_code == 200
 
 
 @pytest.mark.parametrize("path", [f"/api/notifications?address={ANA.address}", f"/api/members/{ANA.address}/summary"])
