@@ -129,7 +129,10 @@ async def test_unknown_ids_are_not_found_and_coverage_redirects(site, log):
 async def test_coverage_and_prose_need_no_database(database, database_url):
     async with database.transaction() as connection:
         relay = Relay(connection.info)
-    async with relay, serving(make_conninfo(database_url, host="127.0.0.1", port=relay.port), [risk]) as site:
+    async with (
+        relay,
+        serving(make_conninfo(database_url, host="127.0.0.1", port=relay.port), [risk], connection_timeout=0.5) as site,
+    ):
         await site.until_migrated()
         assert "The registry is off" in (await site.get("/registry")).text
         relay.cut()

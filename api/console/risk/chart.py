@@ -64,5 +64,5 @@ def spec_of(points: Sequence[Point]) -> dict[str, object]:
         said = f"{utc(point.at)}: {point.score} under methodology {point.methodology}"
         steps.append({"index": len(places), "text": f"{said}, after a break ({why})" if why else said})
         places.append((point.at.timestamp(), point.score))
-    series = {"label": "Score", "values": [score for _, score in places], "tone": "accent"}
+    series = {"label": "Score", "values": [score for _, score in places], "tone": "ink"}
     return {"x": [x for x, _ in places], "series": [series], "min": 0, "max": 100, "marks": marks, "steps": steps}
