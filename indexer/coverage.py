@@ -110,11 +110,11 @@ class Coverage(Struct, frozen=True):
         if not (own or shared):
             return None
         newest = (own or shared)[-1]
-        return next(span for span in _joined(own + shared) if span.through >= newest.through)
+        return next(span for span in joined(own + shared) if span.through >= newest.through)
 
     def skipped(self, contract: str, within: Span) -> int:
         """How many positions of a covered span lie in accepted gaps that nothing has filled since."""
-        known = _joined([each.span for each in self.stretches(contract) if each.kind not in ("gap", "accepted_gap")])
+        known = joined([each.span for each in self.stretches(contract) if each.kind not in ("gap", "accepted_gap")])
         return within.size - sum(Span(max(s.after, within.after), min(s.through, within.through)).size for s in known)
 
     def skipped_with_children(self, contract: str, within: Span) -> int:
@@ -135,14 +135,14 @@ class Coverage(Struct, frozen=True):
         return min(held) if held else max(ends.values(), default=ORIGIN)
 
 
-def _joined(spans: list[Span]) -> list[Span]:
-    joined: list[Span] = []
+def joined(spans: list[Span]) -> list[Span]:
+    runs: list[Span] = []
     for span in sorted(spans):
-        if joined and span.after <= joined[-1].through:
-            joined[-1] = Span(joined[-1].after, max(joined[-1].through, span.through))
+        if runs and span.after <= runs[-1].through:
+            runs[-1] = Span(runs[-1].after, max(runs[-1].through, span.through))
         else:
-            joined.append(span)
-    return joined
+            runs.append(span)
+    return runs
 
 
 async def read_coverage(database: Database) -> Coverage:

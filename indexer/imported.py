@@ -77,10 +77,15 @@ async def bridge(log: Log, contract: str) -> list[Span]:
     """
     async with _claimed(log, contract) as (connection, coverage):
         own = coverage.watches[contract].passable
-        shared = coverage.watches[ALL].passable if ALL in coverage.watches else []
-        holes = without(Span(own[0].after, own[-1].through), own + shared)
-        for hole in holes:
-            await cover(connection, coverage.watches[contract].id, hole, "accepted_gap")
+        return await accept_holes(connection, coverage, contract, Span(own[0].after, own[-1].through))
+
+
+async def accept_holes(connection: Connection, coverage: Coverage, contract: str, span: Span) -> list[Span]:
+    """Makes all of a span passable, and returns the parts that were not."""
+    watch, shared = coverage.watches[contract], coverage.watches[ALL].passable if ALL in coverage.watches else []
+    holes = without(span, watch.passable + shared)
+    for hole in holes:
+        await cover(connection, watch.id, hole, "accepted_gap")
     return holes
 
 

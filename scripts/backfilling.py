@@ -18,7 +18,7 @@ from ledgerfold.indexer.backfill.sources import Decoders, Source, describe
 from ledgerfold.indexer.coverage import ALL, BACKFILL, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.rpc import Rpc
-from ledgerfold.readmodel import Projection
+from ledgerfold.readmodel import Child, Projection
 from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.deployments import deployments, is_outdated
 from ledgerfold.readmodel.projector import Progress
@@ -110,7 +110,10 @@ async def _opened(settings: Settings, location: str | None, recorder: Recorder) 
 
 
 async def _rebuild_if_stale(log: Log, projection: Projection, contracts: Collection[str]) -> None:
-    """A running worker may have been first, and it folds by itself whatever lies ahead of a checkpoint."""
+    """A running worker may have been first, and it folds by itself whatever lies ahead of a checkpoint.
+
+    A factory's fold is not left to it, because the next pass needs the children.
+    """
     live, coverage = await live_build(log.database, projection.name), await read_coverage(log.database)
     ends = {
         each.contract: span.through
@@ -121,7 +124,9 @@ async def _rebuild_if_stale(log: Log, projection: Projection, contracts: Collect
         return
     if live and not is_outdated(live.checkpoints, coverage, projection.name):
         is_followed = f"projection:{projection.name}:{projection.version}" in await held_jobs(log.database)
-        if is_followed or ends.items() <= {each: at.span.through for each, at in live.checkpoints.items()}.items():
+        if is_followed and Child not in projection.row_types:
+            return
+        if ends.items() <= {each: at.span.through for each, at in live.checkpoints.items()}.items():
             return
     with showing_rebuild(projection.name) as show:
         done = await rebuild(log, projection, show)

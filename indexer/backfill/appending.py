@@ -2,11 +2,12 @@
 
 A fold follows one unbroken span, so each commit leaves a contract's coverage unbroken: what is still to be filled
 behind its cursor is an accepted gap. The status then shows it, and a later run with no range takes it up.
+Nothing is committed beyond a hole ahead of a tail, because only an operator may make a tail skip.
 """
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from psycopg.errors import UniqueViolation
 from psycopg.types.json import Jsonb
@@ -14,11 +15,11 @@ from psycopg.types.json import Jsonb
 from ledgerfold.indexer import stored
 from ledgerfold.indexer.backfill.checks import check_chain, check_ids
 from ledgerfold.indexer.backfill.sources import Part, Source
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
-from ledgerfold.indexer.imported import cover, lacking, without
+from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch, read_coverage
+from ledgerfold.indexer.imported import accept_holes, cover, lacking
 from ledgerfold.indexer.log import Log, insert_page
 from ledgerfold.indexer.stellar.events import RawEvent
-from ledgerfold.indexer.stellar.position import Position, end_of
+from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of
 from ledgerfold.schema.database import Connection
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import notify
@@ -28,6 +29,23 @@ Wanted: TypeAlias = Mapping[str, Sequence[Span]]  # by contract, in chain order
 
 def span_of(ledgers: range) -> Span:
     return Span(end_of(ledgers.start - 1), end_of(ledgers[-1]))
+
+
+class Tail(NamedTuple):
+    watch: Watch  # the contract's own, or the whole network's
+    cursor: Position
+
+
+def tail_of(coverage: Coverage, contract: str) -> Tail | None:
+    """None if the contract has never been tailed."""
+    own, shared = coverage.watches[contract], coverage.watches.get(ALL)
+    watch = shared if shared and shared.polled and not own.polled_at else own
+    cursor = max(_cursor_of(coverage, contract), watch.gap.after if watch.gap else ORIGIN)
+    return Tail(watch, cursor) if watch.polled_at and (watch.gap or coverage.of(contract)) else None
+
+
+def _cursor_of(coverage: Coverage, contract: str) -> Position:
+    return covered.through if (covered := coverage.of(contract)) else ORIGIN
 
 
 async def watch(log: Log, wanted: Mapping[str, Sequence[str]], settings: Mapping[str, Mapping[str, str]]) -> None:
@@ -57,6 +75,7 @@ async def append(log: Log, source: Source, wanted: Wanted, parts: Sequence[Part]
             contract: found
             for contract, spans in wanted.items()
             if (found := [hole for each in _within(span, spans) for hole in lacking(coverage, contract, each)])
+            and not ((tail := tail_of(coverage, contract)) and found[0].after > tail.cursor)
         }
         ids, written = [coverage.watches[each].id for each in holes], list[RawEvent]()
         for part, events in zip(parts, _new_events(coverage, holes, parts), strict=True):
@@ -85,7 +104,7 @@ async def leave_gaps(log: Log, wanted: Wanted, epoch: int) -> None:
             if covered := coverage.of(contract):
                 await _bridge(connection, coverage, contract, Span(spans[0].after, covered.through))
                 watch, rest = coverage.watches[contract], Span(covered.through, spans[-1].through)
-                if rest.size and not watch.polled_at and not watch.gap:
+                if rest.size and not tail_of(coverage, contract) and not watch.gap:
                     await cover(connection, watch.id, rest, "gap")
 
 
@@ -139,24 +158,17 @@ async def _insert(log: Log, connection: Connection, events: Sequence[RawEvent], 
 
 async def _bridge(connection: Connection, coverage: Coverage, contract: str, span: Span) -> None:
     """Accepts as a gap whatever is not passable from the start of this span or of the coverage, to the end of both."""
-    watch, covered = coverage.watches[contract], coverage.of(contract)
-    starts = [span.after, *(each.span.after for each in watch.stretches)]
-    whole = Span(min(starts), max(span.through, covered.through if covered else span.through))
-    shared = coverage.watches[ALL].passable if ALL in coverage.watches else []
-    for hole in without(whole, watch.passable + shared):
-        await cover(connection, watch.id, hole, "accepted_gap")
+    starts = [span.after, *(each.span.after for each in coverage.watches[contract].stretches)]
+    whole = Span(min(starts), max(span.through, _cursor_of(coverage, contract)))
+    await accept_holes(connection, coverage, contract, whole)
 
 
 async def _fence_overtaken(connection: Connection, coverage: Coverage, holes: Wanted) -> None:
     """Only a poller whose cursor has moved must start again from the database."""
-
-    def cursor_of(contract: str) -> Position:
-        return covered.through if (covered := coverage.of(contract)) else ""
-
     overtaken = [
         watch.id
         for contract, watch in coverage.watches.items()
-        if any(holes[each][-1].through > cursor_of(contract) for each in holes.keys() & {contract, ALL})
+        if any(holes[each][-1].through > _cursor_of(coverage, contract) for each in holes.keys() & {contract, ALL})
     ]
     await connection.execute(
         """update ledgerfold.watches w set revision = default,

@@ -10,12 +10,13 @@ from psycopg.errors import DeadlockDetected
 
 from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.backfill import appending
-from ledgerfold.indexer.backfill.appending import Wanted, span_of
+from ledgerfold.indexer.backfill.appending import Wanted, span_of, tail_of
 from ledgerfold.indexer.backfill.sources import Decoders, Fault, Part, Source, describe, read_in_order
-from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
+from ledgerfold.indexer.coverage import Coverage, Span, joined, read_coverage
 from ledgerfold.indexer.imported import lacking, without
 from ledgerfold.indexer.log import Log
-from ledgerfold.indexer.stellar.position import LAST_LEDGER, ORIGIN, end_of, ledger_of
+from ledgerfold.indexer.stellar.position import END, LAST_LEDGER, ORIGIN, end_of, last_whole_ledger, ledger_of
+from ledgerfold.indexer.watchlist import accept_gaps
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import held_jobs
 
@@ -45,7 +46,7 @@ def plan(coverage: Coverage, contracts: Collection[str], ledgers: range | None) 
         return sorted(each.span for each in coverage.stretches(contract) if each.kind in ("gap", "accepted_gap"))
 
     holes = {each: sorted(hole for span in asked(each) for hole in lacking(coverage, each, span)) for each in contracts}
-    return {contract: _united(spans) for contract, spans in holes.items() if spans}
+    return {contract: joined(spans) for contract, spans in holes.items() if spans}
 
 
 def children_of(coverage: Coverage, contracts: Collection[str]) -> list[str]:
@@ -58,14 +59,9 @@ def hull(wanted: Wanted) -> range | None:
     return range(ranges[0].start, ranges[-1].stop) if ranges else None
 
 
-def _united(spans: Sequence[Span]) -> list[Span]:
-    whole = Span(ORIGIN, end_of(LAST_LEDGER))
-    return without(whole, without(whole, spans))
-
-
 def _ledgers_of(wanted: Wanted) -> list[range]:
     whole = [Span(end_of(s.first_ledger - 1), end_of(ledger_of(s.through))) for spans in wanted.values() for s in spans]
-    return [range(each.first_ledger, each.last_ledger + 1) for each in _united(whole)]
+    return [range(each.first_ledger, each.last_ledger + 1) for each in joined(whole)]
 
 
 class Backfill:
@@ -76,18 +72,21 @@ class Backfill:
         self.events = self.ledgers = self.missed = 0
         self.faults: list[Fault] = []  # the first few
         self._total = self._epoch = 0
+        self._end_at_fault_after = END  # the furthest tail, as nothing beyond such a fault would be committed
 
     async def run(self, contracts: Collection[str], ledgers: range | None) -> None:
         """The caller holds the backfill lease."""
         coverage = await read_coverage(self._log.database)
         self._epoch, wanted = coverage.epoch, plan(coverage, contracts, ledgers)
         wanted = await self._sparing_tails(coverage, wanted)
+        tails = (tail_of(coverage, each) for each in wanted)
+        self._end_at_fault_after = max((tail.cursor if tail else END for tail in tails), default=END)
         while wanted:
             await self._fill(wanted)
             if self.missed:
                 return await appending.leave_gaps(self._log, wanted, self._epoch)
             if ledgers:
-                break
+                return await self._pass_holes_of_children(coverage, wanted)
             gaps = {each: gap for each in wanted if (gap := coverage.watches[each].gap)}
             ahead = {
                 each: [Span(gap.through, end_of(min(gap.last_ledger + _HEAD_START, LAST_LEDGER)))]
@@ -98,23 +97,30 @@ class Backfill:
             wanted = plan(coverage, gaps, None)  # a worker may have found that the floor has risen further still
         return None
 
+    async def _pass_holes_of_children(self, before: Coverage, wanted: Wanted) -> None:
+        """A worker meets a gap as soon as an old child is known. What remains of it precedes the first live ledger."""
+        now = await read_coverage(self._log.database)
+        for child in (before.watches[each] for each in wanted):
+            if child.rank is None and child.parents and not child.passable and now.watches[child.contract].gap:
+                await accept_gaps(self._log.database, child.contract)
+
     async def _sparing_tails(self, coverage: Coverage, wanted: Wanted) -> Wanted:
         """A tail that is under way keeps what lies ahead of it, and one that is resting is not made to skip."""
         is_polling, spared = "poller" in await held_jobs(self._log.database), dict(wanted)
         for contract, spans in wanted.items():
-            watch, covered = coverage.watches[contract], coverage.of(contract)
-            if not (watch.polled_at and (reached := watch.gap or covered)):
+            if not (tail := tail_of(coverage, contract)):
                 continue
-            if is_polling and watch.polled and not watch.gap:
-                ahead = Span(reached.through, end_of(LAST_LEDGER))
+            reached = last_whole_ledger(tail.cursor)
+            if is_polling and tail.watch.polled and not tail.watch.gap:
+                ahead = Span(tail.cursor, END)
                 spared[contract] = [part for span in spans for part in without(span, [ahead])]
                 if spared[contract] != spans:
-                    message = f"Ledgers after {reached.last_ledger} are left to the running worker"
+                    message = f"Ledgers after {reached} are left to the running worker"
                     logger.info(message, action="backfill_clipped", contract=contract)
-            elif spans[0].after > reached.through:
+            elif spans[0].after > tail.cursor:
                 raise LedgerfoldError(
-                    f"{contract} has been tailed to ledger {reached.last_ledger}, and this range would make it skip "
-                    f"those up to {spans[0].first_ledger - 1}. Give --from {reached.last_ledger + 1}."
+                    f"{contract} has been tailed to ledger {reached}, and this range would make it skip "
+                    f"those up to {spans[0].first_ledger - 1}. Give --from {reached + 1}."
                 )
         return {contract: spans for contract, spans in spared.items() if spans}
 
@@ -129,6 +135,8 @@ class Backfill:
                     if not required:
                         break
                     self._note(found)
+                    if span_of(found.ledgers).through > self._end_at_fault_after:
+                        break
                     if (failures := failures + 1 if found.unreachable else 0) >= _FAILURES_TO_STOP:
                         await self._commit(wanted, parts)
                         raise LedgerfoldError(f"{found.reason}\nThe source keeps failing. Run this again to carry on.")

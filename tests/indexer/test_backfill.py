@@ -20,13 +20,17 @@ from ledgerfold.indexer import imported
 from ledgerfold.indexer.backfill import filling, sources
 from ledgerfold.indexer.backfill.appending import span_of
 from ledgerfold.indexer.backfill.lake import Layout, unpack
+from ledgerfold.indexer.digests import read_digest
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.provenance import provenance
 from ledgerfold.indexer.simulator import MAINNET, Chain, Node, Simulator, write_lake, xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.ledgers import MalformedLedger
+from ledgerfold.indexer.tampering import check_log
+from ledgerfold.indexer.watchlist import accept_gaps
 from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.status import gaps_of
+from ledgerfold.readmodel.verifying import check_read_model
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.backfilling import backfill
 from ledgerfold.scripts.settings import Settings
@@ -288,6 +292,81 @@ async def test_a_factory_is_followed_by_its_children(indexer, fill, tmp_path):
     write_lake(chain, tmp_path)
     await fill(1001, chain.latest, watch={FACTORY: ["nursery"]})
     assert words(await indexer.rows(Heard)) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("watched", [{A: ["token"]}, {"all": [], A: ["token"]}])
+async def test_only_an_operator_lets_a_stopped_tail_pass_a_missing_object(indexer, chain, lake, fill, watched):
+    indexer.configure(start_ledger=1001)
+    await indexer.watch(watched)
+    await indexer.run_until(lambda: gaps(indexer))
+    with pytest.raises(LedgerfoldError, match="Give --from 1001"):
+        await fill(1015, 1030)
+    lake[1010].unlink()
+    with pytest.raises(LedgerfoldError, match=lake[1010].name):
+        await fill(watch={})
+    assert await gaps(indexer) == [(1010, 1030, False)]
+    assert (await indexer.logged())[-1].ledger == 1009
+    await accept_gaps(indexer.database)
+    with pytest.raises(LedgerfoldError, match=lake[1010].name):
+        await fill(watch={})
+    assert set(await gaps(indexer)) == {(1010, 1010, True)}
+
+
+async def test_a_missing_object_ahead_of_a_resting_tail_is_left_to_its_node(indexer, chain, fill, tmp_path):
+    await indexer.watch({A: []})
+    await indexer.catch_up()
+    write_lake(grown(chain, 5), tmp_path)[1043].unlink()
+    with pytest.raises(LedgerfoldError, match="ledger 1043"):
+        await fill(1041, 1045, watch={A: [], B: []})
+    await indexer.catch_up()
+    assert [each for each in await indexer.logged() if each.contract == A] == served(chain, 1031)
+    assert await gaps(indexer) == []
+
+
+class TestBesideAFactorysWorker:
+    @pytest.fixture
+    def chain(self):
+        """The node keeps the last two events."""
+        chain = Chain(retention=10)
+        for contract, word, child in [(FACTORY, "a", A), (A, "b", B), (B, "c", "")]:
+            say(chain, contract, word, child)
+            chain.close()
+        chain.close(30)
+        say(chain, FACTORY, "d"), say(chain, B, "e"), chain.close()
+        return chain
+
+    @pytest.fixture(autouse=True)
+    async def factory(self, indexer):
+        indexer.projections = [nursery()]
+        await indexer.watch({FACTORY: ["nursery"]})
+
+    async def test_old_children_pass_the_hole_as_it_does_and_survive_a_reorg(self, indexer, chain, lake, fill):
+        indexer.configure(recover=True)
+        indexer.start()
+        await indexer.catch_up()
+        await fill(1001, 1010, watch={})
+        assert [await gaps(indexer, each) for each in (FACTORY, A, B)] == [[(1011, 1024, True)]] * 3
+        await indexer.catch_up()
+        assert words(await indexer.rows(Heard)) == list("abcde")
+        chain.fork(after=chain.latest - 1)
+        chain.close(), say(chain, B, "f"), chain.close()
+
+        async def has_recovered():
+            return await indexer.is_caught_up() and words(await indexer.rows(Heard)) == list("abcf")
+
+        await indexer.run_until(has_recovered)
+        assert (await check_read_model(Log(indexer.database), indexer.projections[0])).outcome == "passed"
+        assert (await check_log(indexer.database)).outcome == "passed"
+        assert (await read_digest(indexer.database, B, 1003, 1010)).count == 1
+
+    async def test_filling_its_gap_fills_every_generation(self, indexer, lake, fill):
+        indexer.configure(start_ledger=1001)
+        indexer.start()
+        await indexer.run_until(lambda: gaps(indexer, FACTORY))
+        await fill(watch={})
+        assert [await gaps(indexer, each) for each in (FACTORY, A, B)] == [[]] * 3
+        await indexer.catch_up()
+        assert words(await indexer.rows(Heard)) == list("abcde")
 
 
 @needs_shared

@@ -13,6 +13,7 @@ from ledgerfold.api.items import item_of
 from ledgerfold.indexer.deliveries import Cursor
 from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.sender import Webhook, send_to
+from ledgerfold.indexer.simulator import write_lake
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import ORIGIN, end_of
 from ledgerfold.readmodel.announcing import announced_through
@@ -20,6 +21,8 @@ from ledgerfold.readmodel.status import read_status
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import background
+from ledgerfold.scripts.backfilling import backfill
+from ledgerfold.scripts.settings import Settings
 from ledgerfold.scripts.webhooks import configured_webhooks
 from tests.api.serving import ANA, CY, OTHER, TOKEN, serving, transfer
 from tests.indexing import until
@@ -170,6 +173,27 @@ async def test_a_childs_first_events_are_sent_though_they_are_logged_late(chain,
         indexer.start()
         await status_when(database, lambda each: each.to_ledger == chain.latest)
     assert [item["topics"][1] for item in receiver.taken] == ["constructed", "new", "traded", "later"]
+
+
+async def test_a_backfill_sends_no_history_and_all_of_a_gap_that_stopped_the_tail(
+    chain, database, indexer, receiver, tmp_path
+):
+    async def fill(ledgers=None):
+        write_lake(chain, tmp_path)
+        await backfill(database, Settings(soroban_rpc_url=receiver.url), str(tmp_path), ledgers, {}, {}, [])
+
+    chain.retention, _ = 5, grow(chain, 10)
+    await indexer.watch({TOKEN: []})
+    await indexer.catch_up()
+    async with sending(database, receiver.webhook(from_ledger=1)):
+        await receiver.ids(5)
+        await fill(range(chain.first_ledger, chain.latest))
+        grow(chain, 10)
+        await indexer.run_until(lambda: database.rows("select 1 from ledgerfold.coverage where kind = 'gap'"))
+        await fill()
+        await status_when(database, lambda each: each.to_ledger == chain.latest)
+    assert len(await indexer.logged()) == 20
+    assert await receiver.ids(15) == [event["id"] for event in chain.events[5:]]
 
 
 def test_a_reorg_rewinds_no_further_than_the_start_unless_the_chain_was_reset():
