@@ -19,6 +19,7 @@ from ledgerfold.api.dependencies import DependencyCheck
 from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.api.streams import Streams
+from ledgerfold.api.trend import LagTrend
 from ledgerfold.indexer.feed import Feed
 from ledgerfold.readmodel.dao.queries.statements import Statements
 from ledgerfold.readmodel.projection import Projection
@@ -80,6 +81,7 @@ class Backend:
         self.bodies = Bodies(self.states, self.streams, settings.cache_bytes)
         self.statements = Statements(self.database)
         self.status = SharedReading(lambda: read_status(self.database))
+        self.trend = LagTrend(self.status)
         self.counters = SharedReading(lambda: read_counters(self.database))
         self.boards = Boards(self.database, self.states, self.streams.wake)
         self.dependencies = DependencyCheck(self.database, settings)

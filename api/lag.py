@@ -30,7 +30,7 @@ def lag_of(status: Status | None, contracts: Sequence[ContractStatus], settings:
     """Each figure is that of the contract which is worst off."""
     last = status.indexed_ledger(contracts) if status else None
     tip = max((each.latest_ledger for each in contracts if each.latest_ledger), default=None)
-    behind = None if tip is None or last is None else max(0, tip - last)
+    behind = status.ledgers_behind(contracts) if status else None
     waits = [each.seconds_since_poll for each in contracts if each.to_ledger is not None]
     idle = max((seconds for seconds in waits if seconds is not None), default=None)
     return Lag(

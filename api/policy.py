@@ -10,7 +10,7 @@ from litestar.exceptions import NotFoundException
 
 from ledgerfold.api.asgi import App, Headers, Message, Receive, Send, header, respond
 from ledgerfold.api.clients import client_of
-from ledgerfold.api.dialects import Dialect, chooser
+from ledgerfold.api.dialects import OURS, Dialect, chooser
 from ledgerfold.api.errors import ApiError, answer_to
 from ledgerfold.api.settings import ApiSettings
 
@@ -41,6 +41,7 @@ class Policy:
     """The outermost layer. A layer or a route inside it refuses a request by raising ApiError."""
 
     def __init__(self, app: App, settings: ApiSettings, dialects: Sequence[Dialect]) -> None:
+        self._for_browsers = next((each for each in dialects if each.error_page), OURS)
         self._dialect_of = chooser(dialects)
         self._app, self._trusted_proxies = app, settings.trusted_proxies
         self._origins = {origin.encode() for origin in settings.cors_origins}
@@ -82,6 +83,8 @@ class Policy:
             else:
                 await self._app(scope, receive, send_with_headers)
         except Exception as error:
+            if isinstance(error, NotFoundException) and fields.get(b"accept", b"").startswith(b"text/html"):
+                dialect = self._for_browsers  # someone has mistyped an address
             refusal, body = answer_to(error, correlation_id, dialect)
             if status is None:
                 headers = {"content-type": _HTML if dialect.error_page else JSON, **refusal.headers}

@@ -53,8 +53,9 @@ async def run_api(
         async with backend.database, backend.dependencies.recorder, _serving(app, listener, settings) as serving:
             logger.info("Listening", action="listening", url=url)
             on_listening(url)
+            sampling = [backend.trend.keep()] if settings.console else []
             try:
-                await first_of(backend.follow(), backend.streams.beat(), asyncio.shield(serving))
+                await first_of(backend.follow(), backend.streams.beat(), *sampling, asyncio.shield(serving))
             finally:
                 backend.streams.close()
 

@@ -112,6 +112,10 @@ class Status(Struct, frozen=True, rename="camel"):
         folded = [d.to_ledger for each in self.projections for d in each.deployments if d.contract_id in scanned]
         return _least([*scanned.values(), *folded])
 
+    def ledgers_behind(self, contracts: Sequence[ContractStatus]) -> int | None:
+        last, tips = self.indexed_ledger(contracts), [each.latest_ledger for each in contracts if each.latest_ledger]
+        return max(0, max(tips) - last) if tips and last is not None else None
+
 
 class _Findings(NamedTuple):
     """About one live build, by contract id and under "all"."""

@@ -7,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ledgerfold.indexer.coverage import MARKETS
+from ledgerfold.readmodel.problems import problems_of
 from ledgerfold.readmodel.status import ContractStatus, DeploymentStatus, Gap, ProjectionStatus, Status
 
 _UNLIMITED = 1000
@@ -26,9 +27,10 @@ def print_report(status: Status) -> None:
         sent = f"sent through ledger {_shown(webhook.to_ledger)}, {_shown(webhook.lag)} behind"
         console.print(f"Webhook  {webhook.name}: {sent}")
     console.print()
-    problems = list(_problems(status))
-    for what, remedy in problems:
-        console.print(Text.assemble(("Problem: ", "bold red"), what, f"\n  {remedy}"), soft_wrap=True)
+    problems = list(problems_of(status))
+    for problem in problems:
+        remedies = ". ".join(map(str, problem.remedies))
+        console.print(Text.assemble(("Problem: ", "bold red"), problem.what, f"\n  {remedies}"), soft_wrap=True)
     if not problems:
         console.print("No problems.", style="green")
 
@@ -93,50 +95,3 @@ def _fold_state(projection: ProjectionStatus, folded: DeploymentStatus) -> str:
     if projection.error:
         notes.append("halted")
     return ", ".join(notes)
-
-
-def _problems(status: Status) -> Iterator[tuple[str, str]]:
-    if not status.polled and not any(_folds(status, MARKETS)):
-        yield "Nothing is watched.", "Name a contract: ledgerfold run --watch C…=token"
-    elif not status.worker_alive:
-        yield "No worker is running, so nothing is being indexed.", "Start one: ledgerfold run"
-    if reorg := status.reorg:
-        yield (
-            f"Indexing halted at ledger {reorg.ledger}, because the node's chain is not the one logged. {reorg.detail}",
-            "To follow the new chain: ledgerfold reorg recover. If the node was wrong: ledgerfold reorg clear",
-        )
-    for contract in status.polled:
-        for gap in contract.open_gaps:
-            yield (
-                f"{contract.contract_id} is stopped: the node no longer has ledgers {gap.from_ledger}-{gap.to_ledger}.",
-                "Fill them from a data lake or an archive node: ledgerfold backfill. "
-                f"Or go on without them: ledgerfold gap accept {contract.contract_id}",
-            )
-    for error in dict.fromkeys(each.error for each in status.polled if each.error and not each.open_gaps):
-        yield (
-            f"The RPC is failing: {error}",
-            "A worker keeps trying. If it lasts, correct SOROBAN_RPC_URL or STELLAR_RPC_HEADERS, then: ledgerfold run",
-        )
-    for webhook in status.webhooks:
-        if webhook.error:
-            yield (
-                f"The webhook {webhook.name} is failing. {webhook.error}",
-                "A worker keeps trying, and skips nothing. Mend the receiver, or its entry in ledgerfold.toml.",
-            )
-    for projection in status.projections:
-        rebuild, replay = f"ledgerfold reindex {projection.name}", "ledgerfold replay-failed"
-        if projection.error:
-            yield f"{projection.name} has halted. {projection.error}", f"If it lasts once the cause is gone: {rebuild}"
-        if projection.quarantined:
-            yield (
-                f"{projection.name} could not fold {projection.quarantined:,} of its events. They are in the log.",
-                f"The table ledgerfold.quarantine has each reason. Once the projection can fold them: {replay}",
-            )
-        for folded in projection.deployments:
-            for check in folded.failed_checks:
-                yield (
-                    f"{projection.name} failed its self-check {check.name} at {check.count:,} of the events of "
-                    f"{folded.contract_id}. At {check.event_id} it had {check.ours}, and the contract published "
-                    f"{check.published}.",
-                    "Events may be missing, or a fold setting wrong. See the ledgers above, and ledgerfold.toml.",
-                )

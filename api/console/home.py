@@ -1,14 +1,89 @@
-"""The home page."""
+"""The home page: how indexing stands, and what to do about it."""
 
+import asyncio
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import psycopg
 from litestar import Response, get
 
-from ledgerfold.api.backend import HttpRequest
-from ledgerfold.api.console.pages import render
+from ledgerfold.api.backend import Backend, HttpRequest, backend_of, state_of
+from ledgerfold.api.console.pages import parts_of, render
+from ledgerfold.api.lag import lag_of
+from ledgerfold.api.trend import sample_of
+from ledgerfold.indexer.coverage import MARKETS
+from ledgerfold.indexer.throughput import recent_rates
+from ledgerfold.readmodel.problems import problems_of
+from ledgerfold.readmodel.risk.queries import Market, Registry, markets
+from ledgerfold.readmodel.state import State
+from ledgerfold.readmodel.status import ContractStatus, Status
+from ledgerfold.schema.database import is_passing
+
+_PATIENCE = 1.5  # seconds. Someone who opens this page in an outage wants to hear of it at once
+_SAFEST = 3
+
+
+class Segment(NamedTuple):
+    """Part of a coverage bar. `left` and `width` are percentages."""
+
+    kind: str
+    from_ledger: int
+    to_ledger: int
+    left: float
+    width: float
 
 
 @get("/")
 async def home(request: HttpRequest) -> Response[str]:
-    return render(request, "base.html")
+    backend = backend_of(request)
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            state, status = await state_of(request), await backend.status()
+            rates, safest = await asyncio.gather(recent_rates(backend.database), _safest(backend, state))
+    except (psycopg.Error, TimeoutError) as error:
+        if isinstance(error, psycopg.Error) and not is_passing(error):
+            raise
+        return render(request, "home.html", status=None, samples=list(backend.trend.samples))
+    return render(
+        request,
+        "home.html",
+        status=status,
+        lag=lag_of(status, status.polled, backend.settings),
+        problems=list(problems_of(status)),
+        samples=[*backend.trend.samples, sample_of(status)],
+        rates=rates,
+        bars=_bars(status),
+        safest=safest,
+        observations=MARKETS,
+    )
+
+
+async def _safest(backend: Backend, state: State) -> list[Market]:
+    if not parts_of(backend).registry:
+        return []
+    listed = await markets(Registry(backend.database, state.build("risk"), backend.settings.registry.methodology))
+    scored = [market for market in listed if market.safety_score is not None]
+    return sorted(scored, key=lambda market: -(market.safety_score or 0))[:_SAFEST]
+
+
+def _bars(status: Status) -> list[tuple[ContractStatus, list[Segment]]]:
+    """All are on one scale, from the first ledger that any contract has to the node's tip."""
+    runs = [list(_runs(contract)) for contract in status.contracts]
+    ledgers = [ledger for each in runs for _, *ends in each for ledger in ends]
+    start = min(ledgers, default=0)
+    step = 100 / (max([*ledgers, status.latest_ledger or 0]) + 1 - start)
+    return [
+        (contract, [Segment(kind, a, z, (a - start) * step, (z + 1 - a) * step) for kind, a, z in each])
+        for contract, each in zip(status.contracts, runs, strict=True)
+    ]
+
+
+def _runs(contract: ContractStatus) -> Iterator[tuple[str, int, int]]:
+    """Gaps come last, to be drawn over the rest."""
+    if contract.from_ledger is not None and contract.to_ledger is not None:
+        yield "scanned", contract.from_ledger, contract.to_ledger
+    for gap in contract.gaps:
+        yield "imported" if gap.imported else "accepted" if gap.accepted else "missing", gap.from_ledger, gap.to_ledger
 
 
 HANDLERS = [home]
