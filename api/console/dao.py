@@ -92,6 +92,7 @@ async def loan(request: HttpRequest) -> Response[str]:
         contract=dao.watch and dao.watch.contract,
         loan=found,
         is_whole=facts.is_whole,
+        repayment_field=facts.state.repayment_field,
         entries=entries,
         more=len(timeline.event_ids) > ENTRIES,
         total=timeline.total,

@@ -5,7 +5,7 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import backfill, dao, ledgers, mainnet, reads, risk, scale, streams, tokens
+from tests.bench import backfill, console, dao, ledgers, mainnet, reads, risk, scale, streams, tokens
 
 WORKLOADS = {
     "token": tokens.run,
@@ -17,6 +17,7 @@ WORKLOADS = {
     "risk": risk.run,
     "ledgers": ledgers.run,
     "backfill": backfill.run,
+    "console": console.run,
 }
 
 
