@@ -18,15 +18,15 @@ from ledgerfold.indexer.stellar.values import to_javascript
 from ledgerfold.readmodel.dao import dao, tables
 from ledgerfold.readmodel.dao.importing import causes, source
 from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.scripts import fixtures
 from ledgerfold.scripts.importing import import_ourdao
-from tests import postgres
 from tests.api.serving import serving
 from tests.dao.folding import CONTRACT, Folded, Stored
 from tests.dao.test_fold_scenarios import SCENARIOS, chain_of
 from tests.indexing import needs_shared
 from tests.processes import Commands
 
-old_url = postgres.database_url  # a second empty database
+old_url = fixtures.database_url  # a second empty database
 
 ANA, BO, TOKEN = xdr.account(1), xdr.account(2), xdr.contract(9)
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
