@@ -13,7 +13,7 @@ from psycopg.conninfo import make_conninfo
 from ledgerfold.api.console.pages import _templates
 from ledgerfold.api.settings import RegistrySettings
 from ledgerfold.indexer.markets import observations, roster
-from ledgerfold.indexer.markets.targets import Finding
+from ledgerfold.indexer.markets.targets import Target
 from ledgerfold.readmodel.risk.handlers import risk
 from ledgerfold.readmodel.risk.unscored import unscored
 from ledgerfold.readmodel.worker import fold_observations
@@ -96,7 +96,8 @@ def test_a_score_has_its_band(score, band):
 
 
 async def test_a_market_shows_its_runs_findings_and_links_with_all_text_as_text(site, log):
-    named = replace(TARGETS["blend"], name=HOSTILE, findings=(Finding(HOSTILE, ("One.", HOSTILE), "Look."),))
+    findings = [{"title": HOSTILE, "body": ["One.", HOSTILE], "verify": "Look."}]
+    named = msgspec.convert(msgspec.to_builtins(TARGETS["blend"]) | {"name": HOSTILE, "findings": findings}, Target)
     runs = observed("blend", at=ago(15), published_under=1), observed("blend", at=ago(10)), failed("blend", at=ago(5))
     await log(*runs, targets=[named])
     shown = (await site.get("/protocol/blend")).text
@@ -105,7 +106,7 @@ async def test_a_market_shows_its_runs_findings_and_links_with_all_text_as_text(
         "Oracle 25% of the score",
         f"{HOSTILE} One. {HOSTILE} To verify: Look.",
         "Methodology changed from 1 to 2",
-        "UTC (methodology changed).",
+        "A dashed line marks each break: methodology changed before",
     ):
         assert words in text_of(shown)
     assert HOSTILE not in shown + (await site.get("/registry", params={"q": HOSTILE})).text

@@ -99,3 +99,9 @@ def test_the_line_breaks_where_scores_cannot_be_joined(runs, breaks):
 
 def test_a_rescored_line_runs_through_a_change_of_methodology():
     assert [point.breaks for point in chart.rescored([run(0, version=1), run(5)], 2)] == [[], []]
+
+
+def test_a_break_is_drawn_as_a_marked_hole_and_never_as_zero():
+    spec = chart.spec_of(chart.rescored([run(0, 40), failure(5), run(10, 60)], 2))
+    assert (spec["series"][0]["values"], spec["min"], spec["max"]) == ([40, None, 60], 0, 100)
+    assert spec["marks"] == [{"x": spec["x"][1]}]

@@ -53,14 +53,13 @@ def _points(runs: Sequence[Run], reading: Callable[[Run], tuple[int | None, int 
 def spec_of(points: Sequence[Point]) -> dict[str, object]:
     """For the console's chart. A break is a mark, and a place with no value, midway between two points."""
     places: list[tuple[float, int | None]] = []
-    marks: list[dict[str, object]] = []
-    steps = []
+    marks, steps = [], []
     for point in points:
         why = ", ".join(point.breaks)
         if why:
             midway = (places[-1][0] + point.at.timestamp()) / 2
             places.append((midway, None))
-            marks.append({"x": midway, "label": "break"})
+            marks.append({"x": midway})
         said = f"{utc(point.at)}: {point.score} under methodology {point.methodology}"
         steps.append({"index": len(places), "text": f"{said}, after a break ({why})" if why else said})
         places.append((point.at.timestamp(), point.score))
