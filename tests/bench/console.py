@@ -11,7 +11,7 @@ from uuid import uuid4
 import httpx
 from msgspec.structs import replace
 
-from ledgerfold.indexer.markets import observations
+from ledgerfold.indexer.markets import observations, roster
 from ledgerfold.indexer.simulator import SimulatorProcess, TokenHistory, xdr
 from ledgerfold.indexer.simulator.dao import DaoActivity
 from ledgerfold.indexer.simulator.dao.storage import Policy
@@ -23,6 +23,7 @@ EVENTS, MOST_MS = 1_000_000, 50
 WARM_UP, REQUESTS = 3, 15
 DAO, TOKEN, KEY = xdr.contract(0), xdr.contract(1), "bench"
 ARCHIVE = "/admin/external-source-archive"
+NO_MATCH = ARCHIVE + "?outcome=timeout"
 PAGES = [
     "/", "/events", "/events?contract={dao}", "/events?symbol=init", "/events?address={account}", "/events?tx={tx}",
     "/events/{event}", "/search?q={tx}",
@@ -30,7 +31,7 @@ PAGES = [
     "/models/token/accounts/{account}?contract={token}", "/models/dao/loans", "/models/dao/loans/{loan}",
     "/dao", "/dao/loans/{loan}",
     "/registry", "/protocol/{market}", "/coverage/{unscored}", "/methodology", "/docs/api", "/about",
-    "/sign-in", ARCHIVE, ARCHIVE + "?outcome=timeout", ARCHIVE + "?subject={dao}", ARCHIVE + "/{reply}",
+    "/sign-in", ARCHIVE, NO_MATCH, ARCHIVE + "?subject={dao}", ARCHIVE + "/{reply}",
 ]  # fmt: skip
 
 
@@ -53,6 +54,7 @@ async def observe_markets(conninfo, count):
     states, now = cycle([observed(*each) for each in risk.STATES[:40]]), datetime.now(UTC)
     times = (now - (count - n - 1) // len(TARGETS) * risk.CADENCE for n in range(count))
     async with Database(conninfo) as database, database.transaction() as connection:
+        await roster.record(connection, list(TARGETS.values()))
         await observations.append(connection, *(replace(next(states), run_at=at) for at in times))
 
 
@@ -84,7 +86,7 @@ def subjects(client):
         "account": xdr.account(1),
         "event": event["id"],
         "tx": event["txHash"],
-        "loan": get("/api/loans?status=repaid")[0]["id"],
+        "loan": get("/api/loans?status=repaid&order=asc")[0]["id"],
         "market": next(iter(TARGETS)),
         "unscored": get("/api/v1/coverage")["coverage"][0]["id"],
         "reply": reply["id"],
@@ -97,6 +99,7 @@ def milliseconds(client, path):
     response = client.get(uncached, follow_redirects=True)
     elapsed = time.perf_counter() - began
     assert response.status_code == 200, (path, response.status_code, response.text[-2000:])
+    assert 'class="empty"' not in response.text or path == NO_MATCH, f"{path} has nothing to show"
     return 1000 * elapsed
 
 

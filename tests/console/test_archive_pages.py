@@ -79,7 +79,8 @@ async def test_nothing_is_shown_without_a_key_that_may_read(site, database):
     await sign_in(site, READER)
     for path in paths:
         response = await site.get(path)
-        assert ("evidence<" in response.text or response.text == "evidence") and not asks_for_a_key(response)
+        assert "evidence<" in response.text or response.text == "evidence"
+        assert not asks_for_a_key(response)
         assert response.headers["cache-control"] == "no-store"
 
     site.cookies.clear()
@@ -98,7 +99,8 @@ async def test_the_cookie_is_not_the_key_and_does_not_open_the_api(site):
     response = await site.post("/sign-in", data={"key": KEEPER}, headers={"x-forwarded-proto": "https"})
     value, *attributes = response.headers["set-cookie"].split("; ")
     assert attributes == ["Path=/", "HttpOnly", "SameSite=Strict", "Secure"]
-    assert KEEPER not in value and KEEPERS_KEY.digest.hex() not in value
+    assert KEEPER not in value
+    assert KEEPERS_KEY.digest.hex() not in value
     assert not asks_for_a_key(await site.get(PAGE, headers={"cookie": value}))
     assert (await site.get(API, headers={"cookie": value})).status_code == 401
 
@@ -181,7 +183,9 @@ async def test_a_large_hostile_body_makes_a_small_page_and_downloads_whole(site,
     id = await archive(database, body, body_truncated=True, request_params=f'"{HOSTILE * 10_000}"', **texts)
     await sign_in(site, READER)
     html = (await site.get(f"{PAGE}/{id}")).text
-    assert len(html) < 100_000 and sha256(body).hexdigest() in html and "its end was cut off" in html
+    assert len(html) < 100_000
+    assert sha256(body).hexdigest() in html
+    assert "its end was cut off" in html
     assert "<img src=x" not in html + (await site.get(PAGE)).text
     saved = await site.get(f"{PAGE}/{id}/body")
     assert (saved.content, saved.headers["content-type"]) == (body, "application/octet-stream")

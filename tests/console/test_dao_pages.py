@@ -40,7 +40,8 @@ async def test_the_overview_has_totals_a_chart_and_tallies(dao):
 
     html, stats = await html_of(dao, "/dao"), await dao.json("/api/stats")
     assert final_totals(html) == {"Lent": 1500, "Repaid": 0, "Defaulted": int(stats["valueDefaulted"])}
-    assert "Lent 1,500" in words(html) and "not whole" not in html
+    assert "Lent 1,500" in words(html)
+    assert "not whole" not in html
     assert re.search(r"Request 3 1 0 1 4,321 \S+ voting", words(html))
     assert final_totals(await html_of(dao, f"/dao?asset={OTHER_TOKEN}"))["Lent"] == 70
 
@@ -51,8 +52,10 @@ async def test_what_may_be_inexact_is_marked(dao):
     dao.emit("loan_req", u32(1), CY, 4321, 5000)
     await dao.fold()
     overview, loan = [words(await html_of(dao, path)) for path in ("/dao", "/dao/loans/0")]
-    assert "History is not whole" in overview and "Request 1 ≈ 0" in overview
-    assert "Total to repay ≈ 110" in loan and "The total is the quote" in loan
+    assert "History is not whole" in overview
+    assert "Request 1 ≈ 0" in overview
+    assert "Total to repay ≈ 110" in loan
+    assert "The total is the quote" in loan
 
 
 async def test_loans_are_paged_and_each_has_its_timeline(dao):
@@ -90,4 +93,5 @@ async def test_a_hostile_name_stays_text_when_it_arrives_live(dao, page):
     await expect(page.locator(".member")).to_have_text([HOSTILE] * 2, timeout=30_000)
     assert await page.locator("main img").count() == 0
     html = await html_of(dao, "/dao/loans/0")
-    assert HOSTILE in words(html) and HOSTILE not in html
+    assert HOSTILE in words(html)
+    assert HOSTILE not in html
