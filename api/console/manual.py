@@ -65,6 +65,9 @@ class _Renderer(RendererHTML):
             link.attrs["rel"] = "noopener noreferrer nofollow"
         return self.renderToken(tokens, idx, options, env)
 
+    def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        return ""  # the package holds only the manual's text
+
     def table_open(self, *_: object) -> str:
         return '<div class="table" tabindex="0"><table>'
 

@@ -145,13 +145,13 @@ async def test_coverage_and_prose_need_no_database(database, database_url):
 
 
 async def test_every_link_in_the_manual_arrives(site):
-    pages, links = {}, {"/about", "/methodology", "/docs/api", "/docs/architecture"}
+    pages, links = {}, {"/about", "/methodology", "/docs/api", "/docs/architecture", "/docs/console"}
     while unread := {link.partition("#")[0] for link in links} - pages.keys():
         for path in unread:
             response = await site.get(path)
             assert response.status_code == 200, path
             pages[path] = "".join(re.findall("(?s)<article.*</article>", response.text))
-            found = re.findall('<a [^>]*href="(?!https?:)([^"]+)"', pages[path])
+            found = re.findall('<(?:a|img) [^>]*(?:href|src)="(?!https?:)([^"]+)"', pages[path])
             links |= {path + link if link.startswith("#") else link for link in found}
     for path, anchor in (link.split("#") for link in links if "#" in link):
         assert f'id="{anchor}"' in pages[path], (path, anchor)
