@@ -69,7 +69,7 @@
     const options = {
       width: figure.clientWidth,
       height,
-      padding: [10, 22, 0, 0],
+      padding: [10, 28, 0, 0],
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
       cursor: { y: false, drag: { x: false } },
       scales: {
