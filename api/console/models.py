@@ -8,6 +8,7 @@ from litestar import Response, get
 from ledgerfold.api import cells
 from ledgerfold.api.backend import HttpRequest, backend_of, state_of
 from ledgerfold.api.console.events import line_of
+from ledgerfold.api.console.filters import short
 from ledgerfold.api.console.listings import asked, link, sized
 from ledgerfold.api.console.pages import render, url
 from ledgerfold.api.console.values import Allowance, Value, addresses_in
@@ -36,6 +37,10 @@ class Subject(NamedTuple):
     @property
     def path(self) -> str:
         return url(_ROOT, self.projection, self.table.name)
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        return [(each, short(each, 4)) for each in self.contracts]
 
     @property
     def columns(self) -> list[Column]:

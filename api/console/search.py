@@ -53,7 +53,7 @@ async def search(request: HttpRequest) -> Response[str]:
     try:
         page = await _page_for(request, _term(pasted) if len(pasted) <= _LONGEST else "")
     except _Unknown as unknown:
-        return render(request, "search.html", 404 if pasted else 200, advice=str(unknown))
+        return render(request, "search.html", advice=str(unknown))
     return Response("", status_code=303, headers={"location": page, "cache-control": Cache.NO_STORE.value})
 
 

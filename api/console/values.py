@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 import msgspec
 
 from ledgerfold.indexer.stellar.addresses import is_address
+from ledgerfold.indexer.stellar.position import is_position
 from ledgerfold.indexer.stellar.values import DecodeError, to_python
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ _HASH = re.compile("[0-9a-f]{64}")
 
 
 class Value(NamedTuple):
-    kind: Literal["address", "hash", "number", "word", "text", "time", "list", "map", "note"]
+    kind: Literal["address", "event", "hash", "number", "word", "text", "time", "list", "map", "note"]
     text: str = ""
     entries: Sequence[tuple["Value | None", "Value"]] = ()  # each with its key, which a list's lack
     more: int = 0  # the characters or entries that are left out
@@ -83,6 +84,8 @@ class Allowance:
     def _text(self, text: str) -> Value:
         if 56 <= len(text) <= 69 and is_address(text):
             return Value("address", text)
+        if is_position(text):
+            return Value("event", text)
         if _HASH.fullmatch(text):
             return Value("hash", text)
         return Value("text", text[: self.longest_text], more=max(0, len(text) - self.longest_text))

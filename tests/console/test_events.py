@@ -2,10 +2,17 @@ from functools import reduce
 from urllib.parse import quote
 
 import pytest
+from msgspec.structs import replace
 
+from ledgerfold.indexer import imported
+from ledgerfold.indexer.coverage import Span
+from ledgerfold.indexer.log import Log
+from ledgerfold.indexer.recovery import Recovery, recover
 from ledgerfold.indexer.simulator import xdr
-from ledgerfold.indexer.stellar.position import ledger_of
-from tests.api.archived import KEYS
+from ledgerfold.indexer.stellar.pager import Pager
+from ledgerfold.indexer.stellar.position import end_of, ledger_of
+from ledgerfold.indexer.stellar.rpc import Rpc
+from tests.api.archived import AUDITOR, KEYS
 from tests.api.serving import ANA, BO, CY, OTHER, TOKEN, serving, transfer
 from tests.console.exploring import api_url, event_ids, fold, html, links
 
@@ -56,6 +63,39 @@ async def test_an_event_shows_values_beside_xdr_and_no_provenance_without_a_key(
     assert "SHA-256" not in page
 
 
+async def test_only_a_key_with_the_scope_sees_provenance(api, indexer, chain):
+    sent = transfer(chain)
+    await fold(indexer, LOGGED)
+    hash = (await api.get(f"/api/v1/events/{sent}/provenance", headers=AUDITOR)).json()["bodyHash"]
+    for key, shown in (("admin-t0ken==", False), ("auditor-t0ken", True)):
+        assert (await api.post("/sign-in", data={"key": key})).status_code == 303
+        assert (hash in await html(api, f"/events/{sent}")) is shown
+
+
+async def test_an_orphan_is_shown_only_when_asked_for(api, indexer, chain, database):
+    await fold(indexer, LOGGED)
+    fork, lost = chain.latest, transfer(chain)
+    await fold(indexer, LOGGED)
+    await database.rows("insert into ledgerfold.halts (ledger, detail) values (%s, 'forked')", [fork])
+    await recover(database, Recovery(0, end_of(fork), 1, 0, None))
+    await html(api, f"/events/{lost}", 404)
+    [orphan] = links(await html(api, "/events?orphaned=true"), "<bdi>transfer")
+    assert ">orphaned<" in await html(api, orphan)
+
+
+async def test_an_imported_event_shows_no_xdr(api, indexer, chain, database):
+    await indexer.watch(LOGGED)
+    start, sent = end_of(chain.latest), transfer(chain, amount=12_345)
+    chain.close()
+    async with Rpc(indexer.endpoint) as rpc:
+        [event] = (await Pager(rpc).page([TOKEN], start)).events
+    batch = [imported.Imported(replace(event, type="imported"), "{}")]
+    await imported.append(Log(database), TOKEN, Span(start, end_of(chain.latest)), batch)
+    page = await html(api, f"/events/{sent}")
+    assert "12,345" in page
+    assert chain.events[0]["value"] not in page
+
+
 async def test_huge_and_deep_values_make_small_pages(api, indexer, chain):
     deep = reduce(lambda inner, _: xdr.vec(inner), range(99), xdr.void())
     values = [deep, xdr.string("x" * 60_000), xdr.vec(*[xdr.void()] * 15_000), xdr.vec(*[xdr.void()] * 50_000)]
@@ -87,6 +127,6 @@ async def test_search_takes_things_as_people_paste_them(api, indexer, chain):
     for pasted in (first, f"{first}.0", "-".join(str(int(part)) for part in first.split("-"))):
         assert (await api.get("/search", params={"q": pasted})).headers["location"] == f"/events/{first}"
     for pasted, advice in {ANA[:-1]: "checksum", "GAB…XYZ": "shortened", "9" * 5000: "Paste", "\0": "Paste"}.items():
-        assert advice in await html(api, f"/search?q={quote(pasted)}", 404)
-    await html(api, "/search?q=%ff", 404)
-    await html(api, "/search")
+        assert advice in await html(api, f"/search?q={quote(pasted)}")
+    assert "Paste" in await html(api, "/search?q=%ff")
+    assert "What are you looking for?" in await html(api, "/search")
