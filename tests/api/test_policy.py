@@ -21,7 +21,13 @@ async def test_every_response_has_the_policys_headers(api):
 
 
 async def test_an_unknown_path_or_method_is_one_error(api):
-    requests = [("GET", "/"), ("GET", "/%00"), ("POST", "/health"), ("OPTIONS", "/health"), ("BREW", "/api/v1/events")]
+    requests = [
+        ("GET", "/api"),
+        ("GET", "/%00"),
+        ("POST", "/health"),
+        ("OPTIONS", "/health"),
+        ("BREW", "/api/v1/events"),
+    ]
     for method, path in [*requests, ("GET", "/api/v1/models")]:
         response = await api.request(method, path)
         error = {"error": "There is no such route.", "code": "ROUTE_NOT_FOUND"}

@@ -8,11 +8,15 @@ from psycopg.conninfo import make_conninfo
 from ledgerfold.api import trend
 from ledgerfold.indexer import throughput, watchlist
 from ledgerfold.indexer.continuity import Reorg, halt
+from ledgerfold.indexer.markets import observations, roster
 from ledgerfold.readmodel import builds
+from ledgerfold.readmodel.risk.handlers import risk
 from ledgerfold.readmodel.token import token
+from ledgerfold.readmodel.worker import fold_observations
 from ledgerfold.schema.leases import Lease
 from tests.api.serving import TOKEN, serving, transfer
 from tests.indexing import until
+from tests.risk.logged import TARGETS, observed
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -106,3 +110,13 @@ async def test_lag_is_sampled_and_is_unknown_without_a_worker(indexer, database,
 async def test_it_renders_without_the_database(database_url, unused_tcp_port):
     async with serving(make_conninfo(database_url, host="127.0.0.1", port=unused_tcp_port)) as api:
         assert "The database is not answering" in await home(api)
+
+
+async def test_the_safest_markets_are_the_first_three_of_the_api(api, database):
+    async with database.transaction() as connection:
+        await roster.record(connection, list(TARGETS.values()))
+        await observations.append(connection, *map(observed, TARGETS))
+    await fold_observations(database, risk)
+    ranked = [(each["id"], str(each["safetyScore"])) for each in (await api.json("/api/v1/protocols"))["protocols"]]
+    assert len(ranked) == 4
+    assert re.findall(r'(?s)href="/protocol/(\w+)".*?<strong>(\d+)', await home(api)) == ranked[:3]
