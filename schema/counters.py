@@ -7,7 +7,12 @@ from typing import Literal, TypeAlias
 from ledgerfold.schema.database import Connection, Database
 
 Name: TypeAlias = Literal[
-    "rate_limit_retries", "replay_outcomes", "rebuild_seconds", "responses_archived", "responses_lost", "responses_pruned"
+    "rate_limit_retries",
+    "replay_outcomes",
+    "rebuild_seconds",
+    "responses_archived",
+    "responses_lost",
+    "responses_pruned",
 ]
 Counters: TypeAlias = Mapping[Name, Mapping[str, float]]  # by label; empty for a name that was never counted
 
