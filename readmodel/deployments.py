@@ -43,9 +43,9 @@ def basis_of(coverage: Coverage, watch: Watch, projection: str) -> Basis:
 def is_outdated(checkpoints: Mapping[str, Checkpoint], coverage: Coverage, projection: str) -> bool:
     """Whether only a rebuild can give what a fold of the log would give now."""
     everything = coverage.watches.get(ALL)
-    # While the whole network is still being caught up with, a gap that it fills shrinks with every page.
-    settled = not everything or everything.holds_horizon or not everything.polled or everything.gap
-    settled = settled and not coverage.backfilling  # likewise
+    # During a backfill, or a catch-up with the whole network, a gap that is being filled shrinks with every page.
+    catching_up = everything and everything.polled and not (everything.holds_horizon or everything.gap)
+    settled = not (catching_up or coverage.backfilling)
     for contract, checkpoint in checkpoints.items():
         watch, covered = coverage.sources[contract], coverage.of(contract)
         if projection not in watch.projections or checkpoint.basis != basis_of(coverage, watch, projection):
