@@ -162,6 +162,7 @@ def test_demo_lives_and_ignores_a_real_deployment(ledgerfold, database_url, node
     demo.until(lambda: all(each["safetyScore"] for each in ledgerfold.get("/api/v1/protocols")["protocols"]))
     folded = demo.until(lambda: ledgerfold.get("/api/v1/status")["foldedLedger"])
     demo.until(lambda: ledgerfold.get("/api/v1/status")["foldedLedger"] > max(folded, 1721))
+    assert len(ledgerfold.get("/api/v1/models/dao/daily_loan_stats")["items"]) > 14
 
     assert demo.stop(signal.SIGINT) == 0
     assert is_calm(demo), demo.stderr
