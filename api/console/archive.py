@@ -8,8 +8,8 @@ from litestar.handlers import HTTPRouteHandler
 
 from ledgerfold.api.backend import HttpRequest, backend_of
 from ledgerfold.api.console import keys
-from ledgerfold.api.console.pages import render, url
-from ledgerfold.api.console.sign_in import ARCHIVE, ask_for_key, see_other
+from ledgerfold.api.console.pages import render, see_other, url
+from ledgerfold.api.console.sign_in import ARCHIVE, ask_for_key
 from ledgerfold.api.dao.forms import number
 from ledgerfold.api.dao.reads.paging import from_path, limit_of
 from ledgerfold.api.errors import ApiError

@@ -2,24 +2,26 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import psycopg
 from litestar import Response, get
 
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of, state_of
-from ledgerfold.api.console.pages import parts_of, render
+from ledgerfold.api.console.pages import PATIENCE, parts_of, render
+from ledgerfold.api.console.risk.listing import View, freshness, groups_of
 from ledgerfold.api.lag import lag_of
 from ledgerfold.api.trend import sample_of
 from ledgerfold.indexer.coverage import MARKETS
 from ledgerfold.indexer.throughput import recent_rates
 from ledgerfold.readmodel.problems import problems_of
-from ledgerfold.readmodel.risk.queries import Market, Registry, markets
+from ledgerfold.readmodel.risk.queries import Registry, Standing, standings
+from ledgerfold.readmodel.risk.unscored import Unscored
 from ledgerfold.readmodel.state import State
 from ledgerfold.readmodel.status import ContractStatus, Status
 from ledgerfold.schema.database import is_passing
 
-_PATIENCE = 1.5  # seconds. Someone who opens this page in an outage wants to hear of it at once
 _SAFEST = 3
 
 
@@ -37,7 +39,7 @@ class Segment(NamedTuple):
 async def home(request: HttpRequest) -> Response[str]:
     backend = backend_of(request)
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(PATIENCE):
             state, status = await state_of(request), await backend.status()
             rates, safest = await asyncio.gather(recent_rates(backend.database), _safest(backend, state))
     except (psycopg.Error, TimeoutError) as error:
@@ -54,16 +56,16 @@ async def home(request: HttpRequest) -> Response[str]:
         rates=rates,
         bars=_bars(status),
         safest=safest,
+        freshness=partial(freshness, threshold=backend.settings.registry.stale_minutes),
         observations=MARKETS,
     )
 
 
-async def _safest(backend: Backend, state: State) -> list[Market]:
+async def _safest(backend: Backend, state: State) -> list[Standing | Unscored]:
     if not parts_of(backend).registry:
         return []
-    listed = await markets(Registry(backend.database, state.build("risk"), backend.settings.registry.methodology))
-    scored = [market for market in listed if market.safety_score is not None]
-    return sorted(scored, key=lambda market: -(market.safety_score or 0))[:_SAFEST]
+    listed = await standings(Registry(backend.database, state.build("risk"), backend.settings.registry.methodology))
+    return [each for group in groups_of(View(), listed, ()) if group.ranked for each in group.entries][:_SAFEST]
 
 
 def _bars(status: Status) -> list[tuple[ContractStatus, list[Segment]]]:

@@ -8,7 +8,7 @@ from litestar import Response, get
 from ledgerfold.api import cells
 from ledgerfold.api.backend import HttpRequest, backend_of, state_of
 from ledgerfold.api.console.events import line_of
-from ledgerfold.api.console.filters import short
+from ledgerfold.api.console.filters import NOTHING, short
 from ledgerfold.api.console.listings import asked, link, sized
 from ledgerfold.api.console.pages import render, url
 from ledgerfold.api.console.values import Allowance, Value, addresses_in
@@ -60,7 +60,7 @@ class Subject(NamedTuple):
 
 def _value(column: Column, cell: Any, allowance: Allowance) -> Value:
     if cell is None:
-        return Value("word", "\N{EN DASH}")
+        return Value("word", NOTHING)
     if column.type == "number":  # an id, a ledger or a count
         return Value("number", str(cell))
     return allowance.of(int(cell) if column.type == "integer" else cell)

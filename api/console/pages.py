@@ -26,6 +26,8 @@ from ledgerfold.api.dialects import Dialect, Limit
 from ledgerfold.indexer.coverage import MARKETS
 from ledgerfold.readmodel.deployments import deployments
 
+PATIENCE = 1.5  # seconds, for a page that can do without the database. Its visitor wants to hear of an outage at once
+
 
 class Parts(NamedTuple):
     """Which of the optional parts are configured."""
@@ -69,6 +71,11 @@ def render(request: HttpRequest, template: str, status: int = 200, /, **values: 
     query = {name: request.query_params[name] for name in request.query_params}
     html = _html(backend_of(request), template, {"path": request.scope["path"], "query": query, **values})
     return Response(html, status_code=status, media_type="text/html", headers={"cache-control": Cache.NO_STORE.value})
+
+
+def see_other(path: str) -> Response[str]:
+    headers = {"location": path, "cache-control": Cache.NO_STORE.value}
+    return Response("", status_code=303, media_type="text/plain", headers=headers)
 
 
 def _html(backend: Backend, template: str, values: Mapping[str, object]) -> str:

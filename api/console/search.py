@@ -5,9 +5,8 @@ import re
 from litestar import Response, get
 
 from ledgerfold.api.backend import HttpRequest
-from ledgerfold.api.caching import Cache
 from ledgerfold.api.console.events import from_ledger
-from ledgerfold.api.console.pages import render, url
+from ledgerfold.api.console.pages import render, see_other, url
 from ledgerfold.api.routes.events import read_events
 from ledgerfold.indexer.stellar.addresses import is_address, is_contract
 from ledgerfold.indexer.stellar.position import LAST_LEDGER, is_position
@@ -54,7 +53,7 @@ async def search(request: HttpRequest) -> Response[str]:
         page = await _page_for(request, _term(pasted) if len(pasted) <= _LONGEST else "")
     except _Unknown as unknown:
         return render(request, "search.html", advice=str(unknown))
-    return Response("", status_code=303, headers={"location": page, "cache-control": Cache.NO_STORE.value})
+    return see_other(page)
 
 
 HANDLERS = [search]

@@ -4,14 +4,10 @@ from litestar import Response, get, post
 
 from ledgerfold.api.backend import HttpRequest, backend_of
 from ledgerfold.api.console import keys
-from ledgerfold.api.console.pages import render
+from ledgerfold.api.console.pages import render, see_other
 from ledgerfold.api.keys import Key, find_key
 
 ARCHIVE = "/admin/external-source-archive"
-
-
-def see_other(path: str) -> Response[str]:
-    return Response("", status_code=303, media_type="text/plain", headers={"location": path})
 
 
 def ask_for_key(request: HttpRequest, target: str, status: int = 200, problem: str | None = None) -> Response[str]:

@@ -84,3 +84,13 @@ async def test_hostile_text_stays_text_in_live_updates_too(page, api, indexer, c
         await page.locator("tbody a").first.click()
         await expect(page.locator("h1")).to_contain_text("<img")
         assert await page.locator("main img").count() == 0
+
+
+async def test_a_phone_shows_every_digit_of_a_wide_number(page, api, indexer, chain):
+    indexer.projections = [notebook]
+    note(chain, TOKEN, "wide", f'{{"amounts": [{2**127 - 1}]}}')
+    await fold(indexer, {TOKEN: ["notebook"]})
+    await page.set_viewport_size({"width": 390, "height": 800})
+    await visit(page, api, "/models/notebook/notes/wide")
+    box = await page.locator(".v-tree .v-number").bounding_box()
+    assert box["x"] + box["width"] < 390

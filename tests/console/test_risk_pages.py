@@ -11,6 +11,7 @@ from playwright.async_api import expect
 from psycopg.conninfo import make_conninfo
 
 from ledgerfold.api.console.pages import _templates
+from ledgerfold.api.console.risk import routes
 from ledgerfold.api.settings import RegistrySettings
 from ledgerfold.indexer.markets import observations, roster
 from ledgerfold.indexer.markets.targets import Target
@@ -142,6 +143,32 @@ async def test_coverage_and_prose_need_no_database(database, database_url):
         assert rows_of(listed).keys() == {each.id for each in unscored()}
         assert "as of 2026-08-20" in text_of((await site.get("/coverage/k2-earn")).text)
         assert [(await site.get(path)).status_code for path in ("/about", "/methodology", "/docs/api")] == [200] * 3
+
+
+async def test_pages_that_need_no_database_do_not_wait_for_a_connection(database, database_url, monkeypatch):
+    monkeypatch.setattr(routes, "PATIENCE", 0.05)
+    async with database.transaction() as connection:
+        relay = Relay(connection.info)
+    async with (
+        relay,
+        serving(make_conninfo(database_url, host="127.0.0.1", port=relay.port), [risk], connection_timeout=600) as site,
+    ):
+        await site.until_migrated()
+        relay.cut()
+        for _ in range(3):  # the first may meet a broken connection, which fails at once
+            assert "Scores are unavailable" in (await site.get("/registry")).text
+            assert (await site.get("/coverage/k2-earn")).status_code == 200
+
+
+async def test_the_home_page_shows_a_score_as_the_registry_does(site, log):
+    def shown(text, opening, closing):
+        parts = r'(?s)<span class="(?:badge|score) .*?</span>|<time .*?</time>'
+        return [sorted(re.findall(parts, each)) for each in re.findall(f"(?s){opening}.*?{closing}", text)]
+
+    await log(with_status("yieldblox", 9), observed("blend", at=ago(31)), observed("kinetic"), failed("kinetic"))
+    ranked = shown((await site.get("/registry")).text, '<span class="rank">', "</li>")
+    assert len(ranked) == 3
+    assert shown((await site.get("/")).text, '<a class="card" href="/protocol/', "</a>") == ranked
 
 
 async def test_every_link_in_the_manual_arrives(site):

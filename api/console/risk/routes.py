@@ -1,5 +1,6 @@
 """The registry, a market's page, and the page of a market that cannot be scored."""
 
+import asyncio
 from functools import partial
 
 import psycopg
@@ -8,7 +9,7 @@ from litestar import Response, get
 from litestar.response import Redirect
 
 from ledgerfold.api.backend import HttpRequest, backend_of, state_of
-from ledgerfold.api.console.pages import render, url
+from ledgerfold.api.console.pages import PATIENCE, render, url
 from ledgerfold.api.console.risk import chart
 from ledgerfold.api.console.risk.listing import COVERAGE, LONGEST_SEARCH, SORTS, View, freshness, groups_of, statuses_of
 from ledgerfold.api.errors import ApiError
@@ -85,7 +86,8 @@ async def about(request: HttpRequest) -> Response[str]:
 async def _standings(request: HttpRequest) -> list[Standing] | None:
     """None when the database fails, which the coverage list can do without."""
     try:
-        return await queries.standings(await _registry(request))
+        async with asyncio.timeout(PATIENCE):
+            return await queries.standings(await _registry(request))
     except (psycopg.Error, TimeoutError) as error:
         reason = reason_of(error) if isinstance(error, psycopg.Error) else "timeout"
         logger.warning("A page went without its scores", action="database_failed", reason=reason)
