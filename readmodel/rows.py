@@ -1,5 +1,6 @@
 """The rows of one table, as a handler sees them."""
 
+import functools
 from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
@@ -86,7 +87,8 @@ class Tables(Generic[S]):
         vars(self).update({name: rows[row_type] for name, row_type in self.row_types().items()})
 
     @classmethod
-    def row_types(cls) -> dict[str, type[Row]]:
+    @functools.cache  # resolving annotations takes longer than folding a hundred events
+    def row_types(cls) -> Mapping[str, type[Row]]:
         return {name: get_args(hint)[0] for name, hint in get_type_hints(cls).items() if get_origin(hint) is Rows}
 
     @property
