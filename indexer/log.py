@@ -152,8 +152,10 @@ class Log:
         The newest may come twice.
         """
         rows = await self.database.rows(
-            f"""select {stored.COLUMNS} from ledgerfold.log
-                where position = any(array(select position from ledgerfold.witnesses)) and {_FROM_A_NODE}"""
+            # One look-up for each: on a log that has outgrown its statistics, "any" starts a parallel scan.
+            f"""select e.* from ledgerfold.witnesses w, lateral (
+                    select {stored.COLUMNS} from ledgerfold.log where position = w.position and {_FROM_A_NODE} offset 0
+                ) e order by e.position"""
         )
         return [event for event in (*await stored.from_rows(rows, self.contracts), await self.newest()) if event]
 

@@ -10,7 +10,7 @@ from ledgerfold.readmodel.tables import Row, Table
 
 OPTIONS = r"(format csv, null 'null', escape E'\\')"
 
-_json_lines = msgspec.json.Encoder().encode_lines
+_to_json = msgspec.json.Encoder().encode
 _JSON_ESCAPE = re.compile(rb"\\(?:u....|.)")
 _CSV_ESCAPES = (rb"\"", rb"\\")
 
@@ -19,8 +19,8 @@ def to_csv(table: Table, deployment: int, rows: Sequence[Row]) -> bytes:
     values: Iterable[Sequence[object]] = map(astuple, rows)
     if any(column.type == "bytes" for column in table.columns):
         values = ([rf"\x{each.hex()}" if type(each) is bytes else each for each in row] for row in values)
-    # JSON escapes every line break inside a string, so each one here is between two rows.
-    csv = b"%d,%b\n" % (deployment, _json_lines(values)[1:-2].replace(b"]\n[", b"\n%d," % deployment))
+    head = b"%d," % deployment
+    csv = head + (b"\n" + head).join([array[1:-1] for array in map(_to_json, values)]) + b"\n"
     return _JSON_ESCAPE.sub(_as_in_csv, csv) if b"\\" in csv else csv
 
 
