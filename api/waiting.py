@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
@@ -14,8 +14,10 @@ from ledgerfold.api.backend import Backend
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.parameters import CONTRACT, MIN_LEDGER, query_of
 from ledgerfold.indexer.coverage import ALL, MARKETS
-from ledgerfold.indexer.stellar.position import ORIGIN, last_whole_ledger
+from ledgerfold.indexer.stellar.position import last_whole_ledger
+from ledgerfold.readmodel.announcing import whole_through
 from ledgerfold.readmodel.deployments import deployments
+from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.state import State
 
 _NAME = MIN_LEDGER.name.encode()
@@ -30,6 +32,7 @@ class Waiting:
     def __init__(self, app: App, backend: Backend) -> None:
         self._app, self._states, self._streams = app, backend.states, backend.streams
         self._patience, self._room = backend.settings.min_ledger_wait, backend.settings.max_waiters
+        self._projections = backend.projections
         self._own_routes = {
             re.compile(re.sub(r"\{\w+\}", "[^/]+", route.path.replace(".", r"\."))): partial(_folded, projection.name)
             for projection in backend.projections
@@ -47,7 +50,8 @@ class Waiting:
     async def _wait(self, scope: Message) -> None:
         query = query_of(scope)
         wanted, path = MIN_LEDGER.read(query), normalize_path(scope["path"])
-        reach = next((each for own, each in self._own_routes.items() if own.fullmatch(path)), _reach_of(path))
+        own = (each for route, each in self._own_routes.items() if route.fullmatch(path))
+        reach = next(own, None) or _reach_of(path, self._projections)
         if not (wanted and reach):
             return
         contract = CONTRACT.read(query)
@@ -77,13 +81,13 @@ def _refusal(code: str, reason: str, wanted: int, ledger: int) -> ApiError:
     return ApiError(503, f"{reason} {progress}", code=code, headers={"retry-after": "1"}, details=details)
 
 
-def _reach_of(path: str) -> Reach | None:
+def _reach_of(path: str, projections: Sequence[Projection]) -> Reach | None:
     """None for a route that shows nothing of the chain's ledgers."""
     match path.removeprefix("/frontend").split("/")[1:]:
         case ["api", "v1", "models", projection, *_]:
             return partial(_folded, projection)
         case ["api", "v1", "events" | "digest", *_]:
-            return _logged
+            return partial(_logged, projections)
         case ["api", "v1", "status"] | ["ready"]:
             return _everything
         case ["api", "v1" | "auth" | "cron", *_]:
@@ -93,8 +97,8 @@ def _reach_of(path: str) -> Reach | None:
     return None
 
 
-def _logged(state: State, contract: str | None) -> list[int]:
-    return [last_whole_ledger(state.coverage.horizon(contract))]
+def _logged(projections: Sequence[Projection], state: State, contract: str | None) -> list[int]:
+    return [last_whole_ledger(whole_through(projections, state, contract))]
 
 
 def _folded(projection: str, state: State, contract: str | None) -> list[int]:
@@ -108,12 +112,8 @@ def _folded(projection: str, state: State, contract: str | None) -> list[int]:
 def _everything(state: State, contract: str | None) -> list[int]:
     polled = [each for each in state.coverage.watches.values() if each.polled]
     folds = [_checkpoint(state, name, each.contract) for each in polled for name in each.projections]
-    return folds or _logged(state, None)
+    return folds or _logged((), state, None)
 
 
 def _checkpoint(state: State, projection: str, contract: str) -> int:
-    """One from before a reorg has reached nothing: its ledgers are another chain's."""
-    build = state.build(projection)
-    checkpoint = build.checkpoints.get(contract) if build else None
-    is_current = checkpoint and checkpoint.basis.epoch == state.coverage.epoch
-    return last_whole_ledger(checkpoint.span.through if checkpoint and is_current else ORIGIN)
+    return last_whole_ledger(state.folded_through(projection, contract))

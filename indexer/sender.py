@@ -12,7 +12,7 @@ import structlog
 from msgspec.structs import replace
 
 from ledgerfold.indexer import deliveries
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
+from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
 from ledgerfold.indexer.deliveries import Cursor
 from ledgerfold.indexer.feed import Feed, Filter
 from ledgerfold.indexer.stellar.endpoint import Endpoint
@@ -33,7 +33,8 @@ logger = structlog.get_logger()
 _PAGE = 100
 
 ItemOf: TypeAlias = Callable[[RawEvent], object]
-Announced: TypeAlias = Callable[[Coverage], Awaitable[Position]]  # how far factories' children are known and scanned
+# How far a contract's feed, or that of all, is whole: a child's first events must not end up behind the cursor.
+Horizon: TypeAlias = Callable[[Coverage, str | None], Awaitable[Position]]
 
 
 @dataclass(frozen=True)
@@ -49,20 +50,20 @@ class Webhook:
 
 
 async def send_to(
-    webhooks: Sequence[Webhook], item_of: ItemOf, announced: Announced, database: Database, signals: Signals
+    webhooks: Sequence[Webhook], item_of: ItemOf, horizon: Horizon, database: Database, signals: Signals
 ) -> None:
     """Runs until it is cancelled. Each webhook has its own lease, so none waits for another."""
     await deliveries.record(database, {each.name: each.wanted.contract for each in webhooks})
-    senders = {each.name: _Sender(each, item_of, announced, database, signals) for each in webhooks}
+    senders = {each.name: _Sender(each, item_of, horizon, database, signals) for each in webhooks}
     await all_of(*(Lease(database, f"webhook:{name}").run(sender.run) for name, sender in senders.items()))
     await asyncio.Event().wait()  # with no webhooks, it still must not end the worker
 
 
 class _Sender:
     def __init__(
-        self, webhook: Webhook, item_of: ItemOf, announced: Announced, database: Database, signals: Signals
+        self, webhook: Webhook, item_of: ItemOf, horizon: Horizon, database: Database, signals: Signals
     ) -> None:
-        self._webhook, self._name, self._item_of, self._announced = webhook, webhook.name, item_of, announced
+        self._webhook, self._name, self._item_of, self._horizon = webhook, webhook.name, item_of, horizon
         self._database, self._signals, self._feed = database, signals, Feed(database)
         self._backoff = Backoff(webhook.longest_backoff, webhook.first_backoff)
 
@@ -89,7 +90,10 @@ class _Sender:
             if start := self._start(coverage):
                 await deliveries.move(self._database, self._name, None, Cursor(start, start, coverage.epoch))
             return bool(start)
-        span, events = Span(cursor.through, await self._horizon(coverage)), list[RawEvent]()
+        span, events = (
+            Span(cursor.through, await self._horizon(coverage, self._webhook.wanted.contract)),
+            list[RawEvent](),
+        )
         if span.size:
             events, span = await self._feed.search(self._webhook.wanted, span, _PAGE)
         # Read last, so that all that was read before is known to be of one chain.
@@ -103,13 +107,6 @@ class _Sender:
         if cursor.through < span.through:
             await self._move(cursor, span.through)
         return bool(span.size)
-
-    async def _horizon(self, coverage: Coverage) -> Position:
-        """A child's first events are logged late, and must not end up behind the cursor."""
-        contract = self._webhook.wanted.contract
-        listed = {watch.contract for watch in coverage.watches.values() if watch.rank is not None}
-        horizon = coverage.horizon(contract)
-        return horizon if listed & {contract, ALL} else min(horizon, await self._announced(coverage))
 
     def _start(self, coverage: Coverage) -> Position | None:
         """By default after the node's tip, so that a first catch-up does not send a week of events."""

@@ -1,24 +1,33 @@
-"""How far it is known which contracts are watched at all."""
+"""How far a feed is whole. A factory's children are logged only once the fold has announced them."""
 
 from collections.abc import Sequence
 
-from ledgerfold.indexer.coverage import Coverage
-from ledgerfold.indexer.stellar.position import END, ORIGIN, Position
-from ledgerfold.readmodel import builds
+from ledgerfold.indexer.coverage import ALL, Coverage
+from ledgerfold.indexer.stellar.position import Position
+from ledgerfold.readmodel.builds import read_builds
 from ledgerfold.readmodel.children import Child
 from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.state import State
 from ledgerfold.schema.database import Database
 
 
-async def announced_through(database: Database, projections: Sequence[Projection], coverage: Coverage) -> Position:
-    """Up to here every factory's children are known and scanned. Past it, their events may yet be logged."""
-    reached = [END]
-    for projection in projections:
-        factories = [watch.contract for watch in deployments(coverage, projection.name) if watch.polled]
-        if factories and Child in projection.row_types:
-            live = await builds.live_build(database, projection.name)
-            folded = live.checkpoints.items() if live else ()
-            current = {each: at.span.through for each, at in folded if at.basis.epoch == coverage.epoch}
-            reached += [current.get(each, ORIGIN) for each in factories]
-    return min(reached)
+def whole_through(projections: Sequence[Projection], state: State, contract: str | None) -> Position:
+    """The feed's horizon, held back to where every child that it may show is known and scanned."""
+    coverage = state.coverage
+    horizon = coverage.horizon(contract)
+    if any(watch.rank is not None for watch in coverage.watches.values() if watch.contract in (contract, ALL)):
+        return horizon
+    folded = [
+        state.folded_through(projection.name, watch.contract)
+        for projection in projections
+        for watch in deployments(coverage, projection.name)
+        if watch.polled and Child in projection.row_types
+    ]
+    return min([horizon, *folded])
+
+
+async def read_whole_through(
+    database: Database, projections: Sequence[Projection], coverage: Coverage, contract: str | None
+) -> Position:
+    return whole_through(projections, State(await read_builds(database), coverage), contract)

@@ -162,7 +162,9 @@ def _data_reader(fields: Sequence[FieldInfo], form: Data) -> Reader:
     if Data.SINGLE in form:
         if any(field.required for field in fields[1:]):
             raise DeclarationError("a single value fills only one data field; give data=Data.VEC or Data.MAP.")
-        rest = [shapes.default_of(field) for field in fields[1:]]
+        if any(field.default is msgspec.NODEFAULT for field in fields[1:]):
+            raise DeclarationError("with a single value, the other data fields' defaults must be plain, such as None.")
+        rest = [field.default for field in fields[1:]]  # every event shares these
         kinds = shapes.by_kind(fields[0].type, fields[0].name)
         readers |= {kind: _first_of(reader, rest) for kind, reader in kinds.items()}
     if Data.VEC in form:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ledgerfold.indexer.coverage import Coverage, read_coverage
+from ledgerfold.indexer.stellar.position import ORIGIN, Position
 from ledgerfold.readmodel.builds import Build, read_builds
 from ledgerfold.readmodel.sharing import SharedReading
 from ledgerfold.schema.database import Database
@@ -20,6 +21,11 @@ class State(Struct, frozen=True):
 
     def build(self, projection: str, state: str = "live") -> Build | None:
         return next((each for each in self.builds if (each.projection, each.state) == (projection, state)), None)
+
+    def folded_through(self, projection: str, contract: str) -> Position:
+        """A checkpoint from before a reorg has reached nothing: its ledgers are another chain's."""
+        checkpoint = build.checkpoints.get(contract) if (build := self.build(projection)) else None
+        return checkpoint.span.through if checkpoint and checkpoint.basis.epoch == self.coverage.epoch else ORIGIN
 
     @property
     def revisions(self) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.indexer.poller import PollSettings
 from ledgerfold.indexer.sender import Webhook, send_to
-from ledgerfold.readmodel.announcing import announced_through
+from ledgerfold.readmodel.announcing import read_whole_through
 from ledgerfold.readmodel.worker import run_worker
 from ledgerfold.schema.tasks import first_of
 from ledgerfold.scripts.logs import logger, on_terminal
@@ -42,7 +42,7 @@ def play_worker(
         async with pool(settings, conninfo, "worker") as database:
             log = Log(database)
             known = list(PROJECTIONS.values())
-            sending = partial(send_to, webhooks or (), item_of, partial(announced_through, database, known))
+            sending = partial(send_to, webhooks or (), item_of, partial(read_whole_through, database, known))
             jobs = [
                 run_worker(
                     database,

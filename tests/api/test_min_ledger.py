@@ -5,6 +5,7 @@ import pytest
 from ledgerfold.readmodel import projector
 from tests.api.serving import BO, OTHER, TOKEN, serving, transfer
 from tests.indexing import until
+from tests.readmodel.nursery import FACTORY, nursery, say
 
 BALANCE = f"/api/v1/models/token/accounts/{BO}"
 
@@ -87,3 +88,16 @@ async def test_it_is_checked_and_described_on_every_read(api):
     for path in (await api.json("/docs/json"))["paths"].values():
         for method, operation in path.items():
             assert ("minLedger" in [each["name"] for each in operation["parameters"]]) == (method == "get")
+
+
+async def test_the_log_is_not_read_before_a_factorys_new_child_is_in_it(chain, database_url, indexer):
+    await indexer.watch({FACTORY: ["nursery"]})
+    events = [say(chain, FACTORY, "new pool", OTHER), say(chain, OTHER, "first")]
+    chain.close()
+    await indexer.catch_up()  # the log alone, so the child is not known yet
+    wanted, indexer.projections = {"minLedger": chain.latest}, [nursery()]
+    async with serving(database_url, indexer.projections, min_ledger_wait=0.02) as api:
+        assert (await api.get("/api/v1/events", params=wanted)).status_code == 503
+        assert len((await api.json("/api/v1/events", contract=FACTORY, **wanted))["items"]) == 1
+        await indexer.catch_up()
+        assert [item["id"] for item in (await api.json("/api/v1/events", **wanted))["items"]] == events

@@ -16,7 +16,7 @@ from ledgerfold.indexer.sender import Webhook, send_to
 from ledgerfold.indexer.simulator import write_lake
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import ORIGIN, end_of
-from ledgerfold.readmodel.announcing import announced_through
+from ledgerfold.readmodel.announcing import read_whole_through
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import Signals
@@ -78,8 +78,8 @@ async def indexing(indexer):
 
 @asynccontextmanager
 async def sending(database, *webhooks, projections=()):
-    announced = partial(announced_through, database, projections)
-    async with Signals(database) as signals, background(send_to(webhooks, item_of, announced, database, signals)):
+    horizon = partial(read_whole_through, database, projections)
+    async with Signals(database) as signals, background(send_to(webhooks, item_of, horizon, database, signals)):
         yield
 
 

@@ -38,6 +38,11 @@ def test_a_handler_that_changes_a_topic_changes_no_other_event():
     assert routed.__decode__(raw).path == [1]
 
 
+def test_a_default_that_events_would_share_and_could_change_is_refused():
+    with pytest.raises(DeclarationError, match="defaults must be plain"):
+        event("paid")(msgspec.defstruct("Paid", [("amount", U32), ("path", list[U32], [])], bases=(Event,)))
+
+
 def test_nested_data_is_read_by_position_or_by_name_and_surplus_is_passed_over():
     terms = xdr.vec(xdr.struct(rate=xdr.u32(3), unknown=xdr.void()))
     assert offer(xdr.vec(terms)) == offer(xdr.struct(terms=terms)) == ("ana", [Terms(3)], None)
