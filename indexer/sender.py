@@ -90,10 +90,8 @@ class _Sender:
             if start := self._start(coverage):
                 await deliveries.move(self._database, self._name, None, Cursor(start, start, coverage.epoch))
             return bool(start)
-        span, events = (
-            Span(cursor.through, await self._horizon(coverage, self._webhook.wanted.contract)),
-            list[RawEvent](),
-        )
+        span = Span(cursor.through, await self._horizon(coverage, self._webhook.wanted.contract))
+        events: list[RawEvent] = []
         if span.size:
             events, span = await self._feed.search(self._webhook.wanted, span, _PAGE)
         # Read last, so that all that was read before is known to be of one chain.
