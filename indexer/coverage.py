@@ -10,6 +10,7 @@ from ledgerfold.schema.database import Database
 
 ALL = "all"  # in place of a contract id: the whole network
 MARKETS = "markets"  # likewise: the observation log, where a sequence number stands in for the ledger
+SCORING = "risk"  # the projection that folds it
 BACKFILL = "backfill"  # the job whose lease a backfill holds
 
 
@@ -93,12 +94,12 @@ class Coverage(Struct, frozen=True):
         if not self.observed:
             return self.watches
         span = Span(end_of(0), end_of(self.observed))
-        markets = Watch(-1, MARKETS, rank=0, projections=("risk",), stretches=(Stretch("scanned", span),))
+        markets = Watch(-1, MARKETS, rank=0, projections=(SCORING,), stretches=(Stretch("scanned", span),))
         return self.watches | {MARKETS: markets}
 
     def stretches(self, contract: str) -> list[Stretch]:
-        names = {MARKETS} if contract == MARKETS else {contract, ALL}
-        return [each for name in names & self.sources.keys() for each in self.sources[name].stretches]
+        watches, names = (self.sources, {MARKETS}) if contract == MARKETS else (self.watches, {contract, ALL})
+        return [each for name in names & watches.keys() for each in watches[name].stretches]
 
     def of(self, contract: str) -> Span | None:
         """The unbroken span that tailing continues. A scan of the whole network counts for every contract."""

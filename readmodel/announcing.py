@@ -30,4 +30,5 @@ def whole_through(projections: Sequence[Projection], state: State, contract: str
 async def read_whole_through(
     database: Database, projections: Sequence[Projection], coverage: Coverage, contract: str | None
 ) -> Position:
-    return whole_through(projections, State(await read_builds(database), coverage), contract)
+    has_factories = any(Child in projection.row_types for projection in projections)
+    return whole_through(projections, State(await read_builds(database) if has_factories else [], coverage), contract)

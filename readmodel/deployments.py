@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch, read_coverage
+from ledgerfold.indexer.coverage import ALL, MARKETS, SCORING, Coverage, Span, Watch
 from ledgerfold.schema.database import Database
 
 
@@ -30,7 +30,10 @@ def deployments(coverage: Coverage, projection: str) -> list[Watch]:
 
 
 async def is_bound(database: Database, projection: str) -> bool:
-    return bool(deployments(await read_coverage(database), projection))
+    """Asked at every commit for each projection that is not, so it reads less than the whole coverage."""
+    query = """select 1 from ledgerfold.watches where %s = any(projections)
+               union all select 1 from ledgerfold.observations where %s limit 1"""
+    return bool(await database.rows(query, [projection, projection == SCORING]))
 
 
 def basis_of(coverage: Coverage, watch: Watch, projection: str) -> Basis:

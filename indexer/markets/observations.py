@@ -85,12 +85,6 @@ async def append(connection: Connection, *observations: Observation) -> int:
     return int(sequence)
 
 
-async def last_sequence(database: Database) -> int:
-    """0 while the log is empty."""
-    [(sequence,)] = await database.rows("select coalesce(max(sequence), 0) from ledgerfold.observations")
-    return int(sequence)
-
-
 async def documents(database: Database, after: int, through: int, limit: int) -> list[tuple[int, datetime, bytes]]:
     """The sequence, run time and JSON of each, in order."""
     rows = await database.rows(
