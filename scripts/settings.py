@@ -65,6 +65,7 @@ class Settings:
     external_source_archive_prune_batch: int = setting(whole(1, 100_000), 500)
 
     database_url: str | None = setting(forms.CONNINFO)
+    database_read_url: str | None = setting(forms.CONNINFO)
     # libpq reads these itself. They are here to be checked, and because any of them turns the embedded server off.
     pghost: str | None = setting(_NAME)
     pghostaddr: tuple[str, ...] | None = setting(list_of(forms.HOST))
@@ -126,6 +127,7 @@ class Settings:
     risk_health_down_multiplier: float = setting(forms.MULTIPLIER, 2)
 
     log_level: int = setting(one_of(_LEVELS), logging.INFO)
+    otel_enabled: bool = setting(forms.BOOLEAN, False)
 
     @classmethod
     def parse(cls, variables: Mapping[str, str]) -> Self:
@@ -171,7 +173,8 @@ class Settings:
 
     @property
     def _passwords(self) -> tuple[str, ...]:
-        given = (self.pgpassword, conninfo_to_dict(self.database_url or "").get("password"))
+        urls = (self.database_url, self.database_read_url)
+        given = (self.pgpassword, *(conninfo_to_dict(url or "").get("password") for url in urls))
         return tuple(map(str, filter(None, given)))
 
     @property
