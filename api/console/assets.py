@@ -20,18 +20,21 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 DIALECT = Dialect(f"{_ROOT}/.*", limit=Limit.NONE)
 
 
-def _walk(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+def walk(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, Traversable]]:
+    """Every file in a package's folder, with its path from there."""
     for each in folder.iterdir():
         if each.is_dir():
-            yield from _walk(each, f"{prefix}{each.name}/")
-        elif PurePath(each.name).suffix in _MEDIA_TYPES:
-            yield prefix + each.name, each.read_bytes()
+            yield from walk(each, f"{prefix}{each.name}/")
+        else:
+            yield prefix + each.name, each
 
 
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
     """Each one's content and version, by name."""
-    return {name: (body, sha256(body).hexdigest()[:12]) for name, body in _walk(files(__package__) / "static")}
+    found = walk(files(__package__) / "static")
+    bodies = {name: file.read_bytes() for name, file in found if PurePath(name).suffix in _MEDIA_TYPES}
+    return {name: (body, sha256(body).hexdigest()[:12]) for name, body in bodies.items()}
 
 
 def address_of(name: str) -> str:

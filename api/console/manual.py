@@ -1,8 +1,9 @@
-"""The manual's Markdown, as pages. All of it is served, so that a link from one page to another always arrives."""
+"""The manual: its Markdown as pages, and its other files as they are. All is served, so that every link arrives."""
 
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from pathlib import PurePath
 from typing import NamedTuple
 
 from litestar import Response, get
@@ -14,15 +15,13 @@ from markupsafe import Markup
 from mdit_py_plugins.anchors import anchors_plugin
 
 from ledgerfold.api.backend import HttpRequest
+from ledgerfold.api.console.assets import walk
 from ledgerfold.api.console.pages import render
 
 _MOVED = {"methodology.md": "/methodology", "registry-api.md": "/docs/api", "api.md": "/docs/indexer-api"}
-_FOLDER = files("ledgerfold.docs")
-_PATHS = {
-    each.name: _MOVED.get(each.name, f"/docs/{each.name.removesuffix('.md')}")
-    for each in _FOLDER.iterdir()
-    if each.name.endswith(".md")
-}
+_FILES = dict(walk(files("ledgerfold.docs")))
+_PATHS = {name: _MOVED.get(name, f"/docs/{name.removesuffix('.md')}") for name in _FILES}
+_MEDIA_TYPES = {".json": "application/json", ".png": "image/png"}  # any other is shown as text, so no example runs
 _NAMES = {path: name for name, path in _PATHS.items()}
 _API_PAGES = {
     "registry-api.md": "Registry",
@@ -39,15 +38,17 @@ class Document(NamedTuple):
 
 
 @get(list(_NAMES))
-async def page(request: HttpRequest) -> Response[str]:
+async def page(request: HttpRequest) -> Response[str] | Response[bytes]:
     name = _NAMES[request.scope["path"]]
+    if (suffix := PurePath(name).suffix) != ".md":
+        return Response(_FILES[name].read_bytes(), media_type=_MEDIA_TYPES.get(suffix, "text/plain"))
     siblings = {_PATHS[each]: label for each, label in _API_PAGES.items()} if name in _API_PAGES else {}
     return render(request, "manual.html", document=document(name), siblings=siblings)
 
 
 @cache
 def document(name: str) -> Document:
-    tokens = _MARKDOWN.parse((_FOLDER / name).read_text(encoding="utf-8"))
+    tokens = _MARKDOWN.parse(_FILES[name].read_text(encoding="utf-8"))
     headings = [(token, tokens[at + 1].content) for at, token in enumerate(tokens) if token.type == "heading_open"]
     sections = {str(token.attrs["id"]): text.replace("`", "") for token, text in headings if token.tag == "h2"}
     return Document(headings[0][1], sections, Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})))
@@ -61,12 +62,14 @@ class _Renderer(RendererHTML):
         target, mark, anchor = str(link.attrs["href"]).partition("#")
         if target in _PATHS:
             link.attrs["href"] = _PATHS[target] + mark + anchor
+        elif target.startswith("../"):
+            del link.attrs["href"]  # a file of the repository, which the package does not hold
         elif target:
             link.attrs["rel"] = "noopener noreferrer nofollow"
         return self.renderToken(tokens, idx, options, env)
 
     def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        return ""  # the package holds only the manual's text
+        return ""  # the only one is of the console itself
 
     def table_open(self, *_: object) -> str:
         return '<div class="table" tabindex="0"><table>'

@@ -188,6 +188,14 @@ async def test_every_link_in_the_manual_arrives(site):
     assert pages["/docs/api"].count('<div class="table" tabindex="0"><table>') == source.count("\n|---")
 
 
+async def test_the_manuals_other_files_are_served_as_they_are_and_none_as_a_page(site):
+    docs = Path(__file__).parents[2] / "docs"
+    for file in (each for each in docs.rglob("*.*") if each.suffix not in (".md", ".pyc")):
+        response = await site.get(f"/docs/{file.relative_to(docs)}")
+        assert response.content == file.read_bytes(), file
+        assert response.headers["content-type"].startswith(("text/plain", "application/json", "image/png")), file
+
+
 async def test_only_scores_have_the_colours_of_the_bands(site, log, page):
     await log(with_status("yieldblox", 4), observed("blend", at=ago(99)), failed("kinetic"), observed("etherfuse"))
     banded = """() => {
