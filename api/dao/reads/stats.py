@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from datetime import date as Date
 from typing import Literal
 
 import psycopg
@@ -86,7 +87,7 @@ class Stats(AssetTotals):
 
 
 class Day(Struct, rename="camel"):
-    date: date
+    date: Date  # from Python 3.14, `date` here would mean this field
     loans_originated: int
     principal_lent: Amount
     principal_repaid: Amount
@@ -201,14 +202,14 @@ async def days_of(request: HttpRequest) -> list[Day]:
     asset = _ASSET.read(query_of(request.scope))
     rows, facts = await queries.days(await reader_of(request))
     assets = {asset} if asset and asset not in facts.base_assets else facts.base_assets
-    by_day: defaultdict[date, list[tables.DailyLoanStats]] = defaultdict(list)
+    by_day: defaultdict[Date, list[tables.DailyLoanStats]] = defaultdict(list)
     for row in rows:
         if row.asset in assets:
             by_day[row.day].append(row)
     return list(_days(by_day)) if by_day else []
 
 
-def _days(by_day: Mapping[date, Sequence[tables.DailyLoanStats]]) -> Iterator[Day]:
+def _days(by_day: Mapping[Date, Sequence[tables.DailyLoanStats]]) -> Iterator[Day]:
     """From the first with any activity through today."""
     first, last = min(by_day), max(*by_day, datetime.now(UTC).date())
     loans_so_far = defaults_so_far = 0
