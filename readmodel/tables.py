@@ -113,6 +113,11 @@ def _mistake_in(row_type: type[Row]) -> str | None:
 
 
 def column_of(owner: str, name: str, annotation: Any) -> Column:
+    if inspect.ismemberdescriptor(annotation):
+        raise DeclarationError(
+            f"{owner}: the type of {name} is hidden by the field `{annotation.__name__}`, as happens from Python 3.14. "
+            "Rename that field, or import the type under another name."
+        )
     options = options_of(annotation)
     types: set[TypeName] = {
         type_name

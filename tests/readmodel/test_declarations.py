@@ -1,3 +1,4 @@
+import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
@@ -41,6 +42,15 @@ def test_a_handler_that_changes_a_topic_changes_no_other_event():
 def test_a_default_that_events_would_share_and_could_change_is_refused():
     with pytest.raises(DeclarationError, match="defaults must be plain"):
         event("paid")(msgspec.defstruct("Paid", [("amount", U32), ("path", list[U32], [])], bases=(Event,)))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated early, before the field exists")
+def test_a_field_that_hides_its_own_type_is_explained():
+    class Day(Row):
+        date: date
+
+    with pytest.raises(DeclarationError, match="the type of date is hidden by the field `date`"):
+        table("days", key="date")(Day)
 
 
 def test_nested_data_is_read_by_position_or_by_name_and_surplus_is_passed_over():
