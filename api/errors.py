@@ -92,5 +92,13 @@ def _for_client(error: Exception, correlation_id: str) -> ApiError:
                 "The database failed", action="database_failed", reason=reason_of(error), reqId=correlation_id
             )
             return ApiError(503, "The database is unavailable.", code="DATABASE_UNAVAILABLE")
-    logger.error("A request failed", action="request_failed", reqId=correlation_id, exc_info=error)
+        case psycopg.errors.InsufficientPrivilege():
+            logger.error(
+                "The API's database role lacks a grant. Run `ledgerfold migrate --api-role NAME` as the tables' owner",
+                action="grant_missing",
+                reason=reason_of(error),
+                reqId=correlation_id,
+            )
+        case _:
+            logger.error("A request failed", action="request_failed", reqId=correlation_id, exc_info=error)
     return ApiError(500, "Something went wrong on our side.")

@@ -13,6 +13,7 @@ from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.tables import Table
 from ledgerfold.schema.database import Connection, Database
+from ledgerfold.schema.grants import let_api_read
 from ledgerfold.schema.tasks import all_of
 
 
@@ -80,6 +81,7 @@ async def create_build(database: Database, projection: Projection) -> Build:
         )
         await connection.execute(SQL("create schema {}").format(Identifier(_schema(projection.name, number))))
         await create_tables(connection, build)
+        await let_api_read(connection, _schema(projection.name, number))
     return build
 
 

@@ -30,15 +30,27 @@ class NoSettings(Struct, frozen=True):
 
 
 class Projection:
-    def __init__(self, name: str, *, version: int, settings: type[Struct] = NoSettings, halts: bool = False) -> None:
-        """One that `halts` stops before an event that it cannot fold, where another would quarantine it."""
+    def __init__(
+        self,
+        name: str,
+        *,
+        version: int,
+        settings: type[Struct] = NoSettings,
+        halts: bool = False,
+        rebuilds: bool = False,
+    ) -> None:
+        """One that `halts` stops before an event that it cannot fold, where another would quarantine it.
+
+        One that `rebuilds` is rebuilt when its code changes under the same version, where another stops the worker.
+        That suits one that is installed, whose operator cannot raise its version.
+        """
         if type(version) is not int or not 0 <= version < 2**31:
             raise DeclarationError(f"The version of {name!r} is {version!r}, not a whole number such as 1.")
         if not is_name(name):
             raise DeclarationError(f"The projection name {name!r} {NAME_RULE}.")
         if not (isinstance(settings, type) and issubclass(settings, Struct)):
             raise DeclarationError(f"The settings of {name!r} must be a subclass of Struct, with a field for each.")
-        self.name, self.version, self.settings, self.halts = name, version, settings, halts
+        self.name, self.version, self.settings, self.halts, self.rebuilds = name, version, settings, halts, rebuilds
         self.handlers: list[Handler] = []
         self.routes: list[Route] = []
         self.declared_at = callers_line()

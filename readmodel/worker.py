@@ -29,7 +29,7 @@ from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.leases import Lease
-from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.migrate import migrate, until_superseded
 from ledgerfold.schema.processes import keep_watch, show_life
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import first_of
@@ -70,6 +70,7 @@ async def run_worker(
         signals = await stack.enter_async_context(Signals(database))
         await first_of(
             keep_watch(database),
+            until_superseded(database),
             *polling,
             *(_fold_once_bound(log, signals, each) for each in projections),
             *(_persistently(partial(each, database, signals)) for each in followers),
@@ -177,16 +178,19 @@ async def _follow_live_build(log: Log, signals: Signals, projection: Projection)
     live = await builds.live_build(log.database, projection.name)
     if live and live.version >= projection.version:
         refuse_older(projection, live.version)
-        if live.fingerprint != projection.fingerprint:
+        if live.fingerprint == projection.fingerprint:
+            with suppress(Outdated):
+                async with Projector(log, projection, live) as projector:
+                    with suppress(Fenced):
+                        await projector.follow(signals)
+                    return
+        elif projection.rebuilds:
+            logger.info("A projection's code has changed; rebuilding", action="changed", projection=projection.name)
+        else:
             raise LedgerfoldError(
                 f"The projection {projection.name!r} has changed since its tables were built, and is still version "
                 f"{projection.version}. Raise its version, or run `ledgerfold reindex {projection.name}`."
             )
-        with suppress(Outdated):
-            async with Projector(log, projection, live) as projector:
-                with suppress(Fenced):
-                    await projector.follow(signals)
-                return
 
     async def rebuild_unless_done() -> None:
         now = await builds.live_build(log.database, projection.name)

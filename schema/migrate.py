@@ -1,14 +1,24 @@
 """Brings the schema up to date, forward only."""
 
+import asyncio
+from contextlib import suppress
+from functools import cache
 from importlib.resources import files
+from typing import NoReturn
 
-from ledgerfold.schema.database import Connection
+import psycopg
+from psycopg.errors import InsufficientPrivilege
+
+from ledgerfold.schema.database import Connection, Database, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.grants import renew_grants
 
 _LOCK = int.from_bytes(b"ledgerfo")
 _OLDEST_POSTGRES = 15
+_LOOK_EVERY = 2.0  # seconds
 
 
+@cache
 def migrations() -> dict[str, str]:
     """The SQL of each migration by name, in order."""
     found = sorted(files("ledgerfold.schema").joinpath("migrations").iterdir(), key=lambda file: file.name)
@@ -20,6 +30,34 @@ async def migrate(connection: Connection) -> list[str]:
     _check_server(connection)
     if not await _pending(connection):
         return []
+    try:
+        return await _apply(connection)
+    except InsufficientPrivilege as error:
+        raise LedgerfoldError(
+            f"The schema is not up to date, and the role {connection.info.user!r} may not change it: "
+            f"{reason_of(error)}. Run `ledgerfold migrate` as its owner, who needs CREATE on the database."
+        ) from error
+
+
+async def require_current(connection: Connection) -> None:
+    """For a command that changes nothing."""
+    if await _pending(connection):
+        raise LedgerfoldError(
+            "This database is new, or was made by an older release. "
+            "Start indexing with `ledgerfold run`, or only make its tables with `ledgerfold migrate`."
+        )
+
+
+async def until_superseded(database: Database) -> NoReturn:
+    """Raises once a newer release has migrated the database under this process."""
+    while True:
+        await asyncio.sleep(_LOOK_EVERY)
+        with suppress(psycopg.Error, TimeoutError):  # whatever else uses the database reports these
+            async with database.connection() as connection:
+                await _pending(connection)
+
+
+async def _apply(connection: Connection) -> list[str]:
     async with connection.transaction():
         await connection.execute("select pg_advisory_xact_lock(%s)", [_LOCK])
         await connection.execute("""
@@ -32,6 +70,7 @@ async def migrate(connection: Connection) -> list[str]:
         for name, statements in pending.items():
             await connection.execute(statements)
             await connection.execute("insert into ledgerfold.migrations (name) values (%s)", [name])
+        await renew_grants(connection)
     return list(pending)
 
 
@@ -41,7 +80,13 @@ async def _pending(connection: Connection) -> dict[str, str]:
         "select from pg_tables where (schemaname, tablename) = ('ledgerfold', 'migrations')"
     )
     if cursor.rowcount:
-        applied = {name async for (name,) in await connection.execute("select name from ledgerfold.migrations")}
+        try:
+            applied = {name async for (name,) in await connection.execute("select name from ledgerfold.migrations")}
+        except InsufficientPrivilege as error:
+            raise LedgerfoldError(
+                f"The role {connection.info.user!r} may not read Ledgerfold's tables. If it is the API's, "
+                f"run `ledgerfold migrate --api-role {connection.info.user}` as the role that owns them."
+            ) from error
     if unknown := applied - known.keys():
         raise LedgerfoldError(
             f"This database was made by a newer release of Ledgerfold (it has migration {max(unknown)}). "

@@ -19,7 +19,7 @@ class Settings(Struct, frozen=True):
     max_loan_duration: Annotated[int, Meta(ge=0, le=2**32)] | None = None  # seconds; gives due times before g4
 
 
-projection = Projection("dao", version=1, settings=Settings)
+projection = Projection("dao", version=1, settings=Settings, rebuilds=True)
 
 
 class Dao(Tables[Settings]):

@@ -5,7 +5,7 @@ from ledgerfold.readmodel import Event, Projection, Rows, event
 from ledgerfold.readmodel.risk.scoring import decode_state, score_all
 from ledgerfold.readmodel.risk.tables import Run, Score
 
-risk = Projection("risk", version=1)
+risk = Projection("risk", version=1, rebuilds=True)
 
 
 @event()

@@ -16,7 +16,7 @@ from ledgerfold.readmodel.token.events import (
 )
 from ledgerfold.readmodel.token.tables import Account, AdminChange, Approval, Authorization, Movement, MovementKind
 
-token = Projection("token", version=1)
+token = Projection("token", version=1, rebuilds=True)
 
 
 @token.on

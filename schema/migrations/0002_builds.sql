@@ -37,3 +37,8 @@ create table ledgerfold.quarantine (
     reason text not null,
     primary key (build, event_id)
 );
+
+-- The roles that `migrate --api-role` has named. Each new build and migration grants to them; see schema/grants.py.
+create table ledgerfold.api_roles (
+    name text primary key
+);

@@ -12,22 +12,17 @@ def status(as_json: bool) -> None:
     """
     with configured() as settings:
         import msgspec
-        import psycopg
 
         from ledgerfold.readmodel.status import Status, read_status
         from ledgerfold.schema.database import Database
-        from ledgerfold.schema.errors import LedgerfoldError
+        from ledgerfold.schema.migrate import require_current
         from ledgerfold.scripts.failures import explanation
         from ledgerfold.scripts.running import run_once
 
         async def read(database: Database) -> Status:
-            try:
-                return await read_status(database)
-            except (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn):
-                raise LedgerfoldError(
-                    "This database is new, or was made by an older release. "
-                    "Start indexing with `ledgerfold run`, or only make its tables with `ledgerfold migrate`."
-                ) from None
+            async with database.connection() as connection:
+                await require_current(connection)
+            return await read_status(database)
 
         try:
             found = run_once(settings, "status", read, upgrade=False)
