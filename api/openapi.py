@@ -11,6 +11,9 @@ from ledgerfold.api.keys import Scope
 from ledgerfold.api.parameters import MIN_LEDGER, Parameter, Schema
 
 _JSON = "application/json"
+_ABOUT = (
+    "The DAO routes and the probes also answer under `/frontend`. Only those whose answer differs are listed twice."
+)
 _SIGNATURE = {
     "type": "apiKey",
     "in": "header",
@@ -48,7 +51,7 @@ def document(operations: Sequence[Operation]) -> Schema:
         paths.setdefault(each.path, {})[each.method] = _operation(each, schema_of)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Ledgerfold", "version": "1"},
+        "info": {"title": "Ledgerfold", "version": "1", "description": _ABOUT},
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": _SCHEMES},
     }

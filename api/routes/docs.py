@@ -5,9 +5,10 @@ from importlib.resources import files
 
 from litestar import Response, get
 
-from ledgerfold.api.backend import HttpRequest, json_response
+from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.errors import ApiError
+from ledgerfold.api.routes.models import private_paths
 
 _ASSETS = {
     "start.js": ("start.js", "text/javascript"),
@@ -28,7 +29,10 @@ async def page() -> Response[bytes]:
 
 @get("/docs/json")
 async def document(request: HttpRequest) -> Response[bytes]:
-    return json_response(request.app.state["openapi"])
+    whole, private = request.app.state["openapi"], private_paths(backend_of(request))
+    return json_response(
+        whole | {"paths": {path: each for path, each in whole["paths"].items() if path not in private}}
+    )
 
 
 @get("/docs/static/{name:str}")

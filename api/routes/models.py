@@ -97,6 +97,13 @@ def is_private(backend: Backend, projection: str, table: Table) -> bool:
     return backend.settings.private_notifications and (projection, table.name) == ("dao", Notification.__table__.name)
 
 
+def private_paths(backend: Backend) -> set[str]:
+    """Those of `operations` that refuse everyone."""
+    declared = backend.declared.items()
+    private = {name: [table for table in tables if is_private(backend, name, table)] for name, tables in declared}
+    return {each.path for each in operations(private)}
+
+
 def table_of(backend: Backend, state: State, projection: str, name: str) -> Table:
     known = known_tables(backend, state)
     if projection not in known:

@@ -59,10 +59,14 @@ class DaoEvent(Struct, omit_defaults=True):
 
 
 class Entry(DaoEvent, kw_only=True):
-    """In a timeline under /frontend, `data` is the same object as `fields`."""
-
     timestamp: Time
     fields: dict[str, Any]
+
+
+class FrontendEntry(Entry, kw_only=True):
+    """`data` is the same object as `fields`."""
+
+    data: dict[str, Any]  # type: ignore[assignment]
 
 
 def event_of(raw: RawEvent) -> DaoEvent:

@@ -12,7 +12,7 @@ from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import LIMIT
 from ledgerfold.api.dao.reads import paging
-from ledgerfold.api.dao.reads.entries import ACTIVITY, DaoEvent, Entry, entry_of, event_of, items_of
+from ledgerfold.api.dao.reads.entries import ACTIVITY, DaoEvent, Entry, FrontendEntry, entry_of, event_of, items_of
 from ledgerfold.api.dao.reads.members import ADDRESS
 from ledgerfold.api.dao.reads.paging import AFTER, BEFORE, ID, choice, from_path, limit_of, operation, up_to
 from ledgerfold.api.dao.scope import CONTRACT, is_frontend, reader_of
@@ -130,16 +130,24 @@ async def _timeline(
 
 
 HANDLERS = [events, admin_log, activity, loan_timeline, treasury_timeline]
-OPERATIONS = [
-    operation(
-        "/api/events", "A DAO's events, newest first", DaoEventPage,
-        LIMIT, SYMBOL, _UNDECODED, paging.FROM_LEDGER, paging.TO_LEDGER, paging.ORDER, BEFORE, AFTER,
-    ),
-    operation("/api/admin/log", "What its admins did, newest first", list[DaoEvent], LIMIT, _ADMIN_SYMBOL, BEFORE),
-    operation(
-        "/api/members/{address}/activity", "What a member did, newest first", Activity,
-        ADDRESS, LIMIT, _ACTIVITY_SYMBOL, BEFORE,
-    ),
+_EVENTS = operation(
+    "/api/events", "A DAO's events, newest first", DaoEventPage,
+    LIMIT, SYMBOL, _UNDECODED, paging.FROM_LEDGER, paging.TO_LEDGER, paging.ORDER, BEFORE, AFTER,
+)  # fmt: skip
+_ACTIVITY = operation(
+    "/api/members/{address}/activity", "What a member did, newest first", Activity,
+    ADDRESS, LIMIT, _ACTIVITY_SYMBOL, BEFORE,
+)  # fmt: skip
+_TIMELINES = (
     operation("/api/loans/{id}/timeline", "The events of a loan and its proposal, oldest first", Timeline, ID, AFTER),
     operation("/api/proposals/treasury/{id}/timeline", "A withdrawal's events, oldest first", Timeline, ID, AFTER),
-]  # fmt: skip
+)
+OPERATIONS = [
+    _EVENTS,
+    operation("/api/admin/log", "What its admins did, newest first", list[DaoEvent], LIMIT, _ADMIN_SYMBOL, BEFORE),
+    _ACTIVITY,
+    *_TIMELINES,
+    paging.under_frontend(_EVENTS, list[DaoEvent]),
+    paging.under_frontend(_ACTIVITY, list[Entry]),
+    *(paging.under_frontend(each, list[FrontendEntry]) for each in _TIMELINES),
+]

@@ -9,7 +9,7 @@ from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import address_parameter, timestamp
-from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
+from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id, under_frontend
 from ledgerfold.api.dao.reads.rows import Amount, Time, the
 from ledgerfold.api.dao.scope import is_frontend, reader_of
 from ledgerfold.api.parameters import query_of
@@ -22,8 +22,6 @@ _BORROWER, _STATUS = address_parameter("borrower"), choice("status", "active", "
 
 
 class Loan(Struct):
-    """Under /frontend, `due_time` is in Unix seconds."""
-
     id: int
     proposal_id: int
     borrower: str
@@ -43,6 +41,12 @@ class Loan(Struct):
     repaid_ledger: int | None
     defaulted_ledger: int | None
     updated_at: Time
+
+
+class FrontendLoan(Loan):
+    """`due_time` is in Unix seconds."""
+
+    due_time: int | None  # type: ignore[assignment]
 
 
 def loans_for(request: HttpRequest, rows: list[tables.Loan]) -> list[Loan]:
@@ -93,7 +97,6 @@ async def loan(request: HttpRequest) -> Response[bytes]:
 
 
 HANDLERS = [loans, loan]
-OPERATIONS = [
-    operation("/api/loans", "Loans, newest first", list[Loan], _BORROWER, _STATUS, *BY_ID),
-    operation("/api/loans/{id}", "One loan", Loan, ID),
-]
+_LIST = operation("/api/loans", "Loans, newest first", list[Loan], _BORROWER, _STATUS, *BY_ID)
+_ONE = operation("/api/loans/{id}", "One loan", Loan, ID)
+OPERATIONS = [_LIST, _ONE, under_frontend(_LIST, list[FrontendLoan]), under_frontend(_ONE, FrontendLoan)]

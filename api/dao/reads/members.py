@@ -7,8 +7,8 @@ from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.forms import LIMIT, account, address_parameter, number, timestamp
-from ledgerfold.api.dao.reads.loans import WHOLE_BPS, Loan, loans_for
-from ledgerfold.api.dao.reads.paging import HIGHEST_ID, from_path, limit_of, not_empty, operation
+from ledgerfold.api.dao.reads.loans import WHOLE_BPS, FrontendLoan, Loan, loans_for
+from ledgerfold.api.dao.reads.paging import HIGHEST_ID, from_path, limit_of, not_empty, operation, under_frontend
 from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
 from ledgerfold.api.dao.scope import reader_of
 from ledgerfold.api.dao.users import require_owner_if_private
@@ -80,6 +80,10 @@ class Summary(Struct):
     joined_at: Time | UnsetType = UNSET
 
 
+class FrontendSummary(Summary):
+    loans: list[FrontendLoan]  # type: ignore[assignment]
+
+
 def member_of(holder: queries.Holder, facts: Facts) -> Member:
     row, pending, base = holder.member, holder.pending_yield, facts.base_assets
     return shown(
@@ -148,8 +152,10 @@ async def summary(request: HttpRequest) -> Response[bytes]:
 
 
 HANDLERS = [members, member, summary]
+_SUMMARY = operation("/api/members/{address}/summary", "A member with their loans and shares", Summary, ADDRESS)
 OPERATIONS = [
     operation("/api/members", "Members who have not left, newest first", list[Member], LIMIT, BEFORE),
     operation("/api/members/{address}", "One member, even one who has left", Member, ADDRESS),
-    operation("/api/members/{address}/summary", "A member with their loans and shares", Summary, ADDRESS),
+    _SUMMARY,
+    under_frontend(_SUMMARY, FrontendSummary),
 ]

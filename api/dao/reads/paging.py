@@ -22,6 +22,11 @@ HIGHEST_ID = 2**53
 _WIDEST_RANGE = 10_000  # ledgers
 
 
+def under_frontend(described: Operation, response: Any) -> Operation:
+    """The same route, where its answer has the shape that ourdao-frontend expects."""
+    return described._replace(path=f"/frontend{described.path}", response=response, tag="frontend")
+
+
 def operation(path: str, summary: str, response: Any, *parameters: Parameter[Any]) -> Operation:
     return Operation(path, summary, response, (*parameters, CONTRACT), tag="dao")
 
