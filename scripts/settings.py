@@ -1,4 +1,7 @@
-"""Every setting, declared once. Its variable is its name in capitals."""
+"""Every setting, declared once. Its variable is its name in capitals.
+
+`make docs` writes docs/settings.md and .env.example from the docstrings here: a section for each class.
+"""
 
 import logging
 import os
@@ -35,100 +38,231 @@ _LEVELS = {
     "fatal": logging.CRITICAL,
     "silent": logging.CRITICAL,  # a process still says why it fails
 }
+_LIBRARIES_READ = ("PG", "OTEL_")  # libpq and OpenTelemetry look in the environment themselves
 _LINE = matching(r"[^\0\n]+", "one line of text", secret=True)
 _NAME = matching(r"(?!.*://).+", "a name; a whole URL belongs in DATABASE_URL", secret=True)
 _PASSPHRASE = matching(r"[^@\n]+", "a network's passphrase, such as 'Test SDF Network ; September 2015'")
 
 
-def setting(form: Form[T], default: T | None = None) -> Any:
-    return field(default=default, metadata={"form": form})
+def setting(form: Form[T], default: str | None = None) -> Any:
+    """The default is written as an operator would write it."""
+    value = None if default is None else form.parse(default)
+    return field(default=value, metadata={"form": form, "default": default or ""})
 
 
 @dataclass(frozen=True, repr=False)
-class Settings:
-    contract_id: str | None = setting(forms.CONTRACT)
-    contract_ids: tuple[str, ...] = setting(list_of(forms.CONTRACT), ())
+class _Polling:
+    """The RPC, and what to index
+
+    What to index is usually given by [`--watch` or `ledgerfold.toml`](operations.md#what-to-index).
+    """
 
     soroban_rpc_url: str = setting(forms.HTTP_URL, "https://soroban-testnet.stellar.org")
-    stellar_rpc_headers: tuple[tuple[str, str], ...] = setting(forms.HEADERS, ())
+    """The Stellar RPC. A key in the URL or the headers is never logged."""
+    stellar_rpc_headers: tuple[tuple[str, str], ...] = setting(forms.HEADERS, "")
+    """Sent with each call, as `Name:Value,Name:Value`. A value cannot hold a comma."""
     network_passphrase: str | None = setting(_PASSPHRASE)
-    start_ledger: int = setting(whole(0, LAST_LEDGER), 0)
+    """Refuses a node of another network. Set or not, a database keeps to the first network that it saw."""
+    contract_id: str | None = setting(forms.CONTRACT)
+    """Adds `C…=dao` to the list in `ledgerfold.toml`."""
+    contract_ids: tuple[str, ...] = setting(list_of(forms.CONTRACT), "")
+    """A comma list of the same. It wins over `CONTRACT_ID`."""
+    start_ledger: int = setting(whole(0, LAST_LEDGER), "0")
+    """Where a newly watched contract starts. 0 is the oldest ledger that the RPC holds."""
     start_lookback_ledgers: int | None = setting(whole(0, LAST_LEDGER))
-    poll_interval_ms: int = setting(whole(1, _HOUR_MS), 1000)
-    poll_max_backoff_ms: int = setting(whole(1, _HOUR_MS), 60_000)
+    """With no `START_LEDGER`, start this many ledgers before the tip instead."""
+    poll_interval_ms: int = setting(whole(1, _HOUR_MS), "1000")
+    """How often to ask for more once caught up, on average. Polls
+    [gather where a ledger is due](polling.md#what-is-polled)."""
+    poll_max_backoff_ms: int = setting(whole(1, _HOUR_MS), "60000")
+    """The longest wait between attempts at a failing RPC, beyond its `Retry-After`."""
+    events_page_limit: int = setting(whole(1, 10_000), "10000")
+    """The largest page to ask for. It shrinks when a node refuses or times out."""
     reorg_policy: str = setting(one_of({"halt": "halt", "recover": "recover"}), "halt")
-    events_page_limit: int = setting(whole(1, 10_000), 10_000)
+    """When the chain is proved to have changed: `halt` until an operator acts, or `recover` unattended, as
+    `ledgerfold reorg recover` does."""
 
-    external_source_archive_enabled: bool = setting(forms.BOOLEAN, True)
-    external_source_archive_retention_days: int = setting(whole(1, MAX_RETENTION_DAYS), 30)
-    external_source_archive_max_body_bytes: int = setting(whole(0, 2**30), 262_144)
-    external_source_archive_prune_batch: int = setting(whole(1, 100_000), 500)
+
+@dataclass(frozen=True, repr=False)
+class _Database:
+    """The database
+
+    With no `DATABASE_URL` and none of these `PG` variables, the [embedded server](database.md) runs. libpq's other
+    variables, such as `PGSSLMODE`, reach it too.
+    """
 
     database_url: str | None = setting(forms.CONNINFO)
+    """Your own PostgreSQL, as a `postgresql://` URL or a libpq connection string."""
     database_read_url: str | None = setting(forms.CONNINFO)
+    """A [streaming replica](scaling.md) for the API to read from. Workers and all writes use the primary."""
     # libpq reads these itself. They are here to be checked, and because any of them turns the embedded server off.
     pghost: str | None = setting(_NAME)
+    """The server's host, or its socket's folder."""
     pghostaddr: tuple[str, ...] | None = setting(list_of(forms.HOST))
+    """Its IP address, to save the look-up."""
     pgport: tuple[int, ...] | None = setting(forms.PORTS)
+    """Its port."""
     pguser: str | None = setting(_NAME)
+    """The role to connect as."""
     pgpassword: str | None = setting(_LINE)
+    """That role's password."""
     pgdatabase: str | None = setting(_NAME)
+    """The database."""
     pgservice: str | None = setting(_NAME)
+    """An entry of libpq's service file."""
     ledgerfold_data_dir: Path | None = setting(forms.FOLDER)  # noqa: RUF009 - it returns a field
-    db_pool_max: int = setting(whole(1, 1000), 10)
-    db_connection_timeout_ms: int = setting(whole(100, _HOUR_MS), 5000)
+    """The embedded server's folder. Unset, it is in [your user's data folder](database.md#the-embedded-server)."""
+    db_pool_max: int = setting(whole(1, 1000), "10")
+    """Pooled connections of a process. A worker or a one-off command takes at least 4."""
+    db_connection_timeout_ms: int = setting(whole(100, _HOUR_MS), "5000")
+    """How long a process waits for a connection."""
+    db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), "10000")
+    """The longest that a request's query may take. 0 is no limit."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Access:
+    """Who may use the API"""
 
     host: str = setting(forms.HOST, "127.0.0.1")
-    port: int = setting(whole(0, 65535), 4000)
-    cors_origin: tuple[str, ...] = setting(list_of(forms.ORIGIN), ("http://localhost:3000",))
-    stream_max_connections: int = setting(whole(1, 1_000_000), 10_000)
-    stream_max_connections_per_ip: int = setting(whole(1, 1_000_000), 10)
-    stream_idle_timeout_ms: int = setting(whole(0, DAY_MS), 60_000)
-    stream_retry_after_seconds: int = setting(whole(0, 86_400), 30)
-    min_ledger_wait_ms: int = setting(whole(4000, 60_000), 10_000)  # a fold may hold a commit back for 2 s
-    min_ledger_max_waiters: int = setting(whole(0, 1_000_000), 1000)
-    trust_proxy: int = setting(forms.HOPS, 0)
-    http_body_limit_bytes: int = setting(whole(1, 2**30), 16_384)
-    http_request_timeout_ms: int = setting(whole(0, DAY_MS), 30_000)
-    http_keep_alive_timeout_ms: int = setting(whole(0, DAY_MS), 72_000)
-    rate_limit_max: int = setting(whole(1, 2**53), 100)
-    rate_limit_events_max: int = setting(whole(1, 2**53), 30)
-    rate_limit_window_ms: int = setting(whole(1, DAY_MS), 60_000)
-    api_keys: tuple[Key, ...] = setting(forms.KEYS, ())
-    nonce_ttl_ms: int = setting(whole(1, DAY_MS), 300_000)
-    operator_addresses: tuple[str, ...] = setting(list_of(forms.ACCOUNT), ())
-    private_notifications: bool = setting(forms.BOOLEAN, False)
-    console: bool = setting(forms.BOOLEAN, True)
+    """Where the API listens. `0.0.0.0` opens it to other machines."""
+    port: int = setting(whole(0, 65535), "4000")
+    """The API's port. 0 takes a free one, which the log names."""
+    cors_origin: tuple[str, ...] = setting(list_of(forms.ORIGIN), "http://localhost:3000")
+    """The origins whose pages may read the API: a comma list, or `*`."""
+    trust_proxy: int = setting(forms.HOPS, "false")
+    """How many proxies stand in front and add to `X-Forwarded-For`. `true` is one."""
+    console: bool = setting(forms.BOOLEAN, "true")
+    """`false` turns off the [console](console.md), and leaves the API."""
+    api_keys: tuple[Key, ...] = setting(forms.KEYS, "")
+    """[Keys](archive-api.md#keys) for the archive and provenance routes, as `token=scope+scope,token=scope`."""
+    operator_addresses: tuple[str, ...] = setting(list_of(forms.ACCOUNT), "")
+    """Accounts that may use the operator routes, beside the contract's admins: a comma list."""
+    private_notifications: bool = setting(forms.BOOLEAN, "false")
+    """`true` makes notifications and a member's summary need their owner's signature."""
+    nonce_ttl_ms: int = setting(whole(1, DAY_MS), "300000")
+    """How long a [sign-in](sign-in.md) challenge lasts."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Limits:
+    """The API's limits
+
+    Each holds for one process. In the three timeouts, 0 is a day.
+    """
+
+    rate_limit_max: int = setting(whole(1, 2**53), "100")
+    """Requests from one client in each window."""
+    rate_limit_events_max: int = setting(whole(1, 2**53), "30")
+    """The separate allowances of `/api/events` and `/api/auth/challenge`."""
+    rate_limit_window_ms: int = setting(whole(1, DAY_MS), "60000")
+    """The length of that window."""
+    http_body_limit_bytes: int = setting(whole(1, 2**30), "16384")
+    """The largest request body."""
+    http_request_timeout_ms: int = setting(whole(0, DAY_MS), "30000")
+    """How long a request may take to arrive."""
+    http_keep_alive_timeout_ms: int = setting(whole(0, DAY_MS), "72000")
+    """How long an idle connection is kept."""
+    stream_idle_timeout_ms: int = setting(whole(0, DAY_MS), "60000")
+    """When a silent stream is dropped."""
+    stream_max_connections: int = setting(whole(1, 1_000_000), "10000")
+    """Open streams, if the limit on open files allows."""
+    stream_max_connections_per_ip: int = setting(whole(1, 1_000_000), "10")
+    """Of those, the most from one client."""
+    stream_retry_after_seconds: int = setting(whole(0, 86_400), "30")
+    """The `Retry-After` of a stream that is refused at a cap."""
+    min_ledger_wait_ms: int = setting(whole(4000, 60_000), "10000")  # a fold may hold a commit back for 2 s
+    """How long a read with [`minLedger`](api.md#reading-your-own-write) waits."""
+    min_ledger_max_waiters: int = setting(whole(0, 1_000_000), "1000")
+    """How many such reads may wait at once."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Monitoring:
+    """Logs, traces and probes"""
+
+    log_level: int = setting(one_of(_LEVELS), "info")
+    """How much goes to [the log](operations.md#the-log) on stderr. A process that fails says why at any level."""
+    otel_enabled: bool = setting(forms.BOOLEAN, "false")
+    """`true` sends [traces](monitoring.md), and needs the `otel` extra. OpenTelemetry's own variables, such as
+    `OTEL_EXPORTER_OTLP_ENDPOINT`, say where, and may stand in `.env` too."""
+    ready_check_timeout_ms: int = setting(whole(1, _HOUR_MS), "3000")
+    """How long `/ready` waits for the database."""
+    indexer_stale_after_ms: int = setting(whole(1, DAY_MS), "120000")
+    """`/ready` fails when a contract has not been polled for this long."""
+    stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, "5")
+    """Turns `/ready`'s lag in ledgers into seconds."""
     source_commit: str = setting(_LINE, "unknown")
+    """The `commit` that `/version` shows."""
     build_date: str = setting(_LINE, "unknown")
-    db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), 10_000)
-    ready_check_timeout_ms: int = setting(whole(1, _HOUR_MS), 3000)
-    indexer_stale_after_ms: int = setting(whole(1, DAY_MS), 120_000)
-    stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, 5)
+    """The `buildDate` that `/version` shows."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Archive:
+    """The archive of upstream replies"""
+
+    external_source_archive_enabled: bool = setting(forms.BOOLEAN, "true")
+    """`false` stops recording in [the archive](archive.md), and keeps its routes and its daily sweep."""
+    external_source_archive_retention_days: int = setting(whole(1, MAX_RETENTION_DAYS), "30")
+    """How long a new record is kept."""
+    external_source_archive_max_body_bytes: int = setting(whole(0, 2**30), "262144")
+    """Where a body is cut, unless it carried logged events."""
+    external_source_archive_prune_batch: int = setting(whole(1, 100_000), "500")
+    """Expired records deleted in one transaction."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Registry:
+    """The risk registry
+
+    [It](registry.md) runs when both URLs are set, and one alone is refused. Stenion's names work too: `STENION_` in
+    place of `RISK_`, and `CRON_SECRET`. The environment wins over `.env` under either name; within one of them, `RISK_`
+    wins. `STENION_RATE_LIMIT_SALT` has no effect, because no client's address is stored.
+    """
 
     risk_rpc_url: str | None = setting(forms.HTTP_URL)
+    """A mainnet RPC."""
     risk_horizon_url: str | None = setting(forms.HTTP_URL)
-    risk_methodology: int = setting(one_of({str(each): each for each in METHODOLOGIES}), DEFAULT_METHODOLOGY)
-    risk_interval_ms: int = setting(whole(1, DAY_MS), 300_000)
-    risk_run_once: bool = setting(forms.BOOLEAN, False)
-    risk_retry_attempts: int = setting(whole(1, 100), 3)
-    risk_retry_base_delay_ms: int = setting(whole(0, _HOUR_MS), 1000)
-    risk_attempt_timeout_ms: int = setting(whole(1, _HOUR_MS), 10_000)
+    """A mainnet Horizon."""
+    risk_methodology: int = setting(one_of({str(each): each for each in METHODOLOGIES}), str(DEFAULT_METHODOLOGY))
+    """The [version](methodology.md) that a worker publishes, and that an API serves unless a request names one."""
+    risk_interval_ms: int = setting(whole(1, DAY_MS), "300000")
+    """From the start of one cycle to the start of the next."""
+    risk_run_once: bool = setting(forms.BOOLEAN, "false")
+    """`true` makes `ledgerfold risk run` act as with `--once`. Workers ignore it."""
+    risk_retry_attempts: int = setting(whole(1, 100), "3")
+    """Attempts for a market in one cycle."""
+    risk_retry_base_delay_ms: int = setting(whole(0, _HOUR_MS), "1000")
+    """The first wait between attempts. It doubles."""
+    risk_attempt_timeout_ms: int = setting(whole(1, _HOUR_MS), "10000")
+    """The longest attempt."""
     risk_cycle_budget_ms: int | None = setting(whole(1, DAY_MS))
-    risk_cycle_concurrency: int = setting(whole(1, 100), 1)
-    risk_requests_per_second: int = setting(whole(0, 10_000), 8)
-    risk_alert_threshold: int = setting(whole(1, 1000), 4)
+    """The longest cycle. Unset, it is 42000, or one attempt's time for each market plus 2 s if that is more."""
+    risk_cycle_concurrency: int = setting(whole(1, 100), "1")
+    """Markets read at once."""
+    risk_requests_per_second: int = setting(whole(0, 10_000), "8")
+    """The pace of calls to each of the two servers. 0 is no limit."""
+    risk_alert_threshold: int = setting(whole(1, 1000), "4")
+    """Failed runs in a row that raise an alert."""
     risk_alert_webhook_url: str | None = setting(forms.HTTP_URL)
+    """Where [alerts](registry.md#alerts) go. It is never logged or stored."""
     risk_cron_secret: Key | None = setting(forms.TOKEN)  # noqa: RUF009
-    risk_rate_limit_per_min: int = setting(whole(1, 2**53), 60)
-    risk_rate_limit_burst: int = setting(whole(1, 2**53), 60)
-    risk_rate_limit_disabled: bool = setting(forms.BOOLEAN, False)
-    risk_health_stale_minutes: int = setting(whole(1, 525_600), 30)
-    risk_health_down_multiplier: float = setting(forms.MULTIPLIER, 2)
+    """The bearer token of `POST /api/cron/run-indexer`, which refuses without one."""
+    risk_rate_limit_per_min: int = setting(whole(1, 2**53), "60")
+    """How fast a client's allowance on the registry's routes refills, in each API process."""
+    risk_rate_limit_burst: int = setting(whole(1, 2**53), "60")
+    """The size of that allowance."""
+    risk_rate_limit_disabled: bool = setting(forms.BOOLEAN, "false")
+    """`true` lifts that limit."""
+    risk_health_stale_minutes: int = setting(whole(1, 525_600), "30")
+    """A market whose last ok run is older than this is stale."""
+    risk_health_down_multiplier: float = setting(forms.MULTIPLIER, "2")
+    """The registry is down once every market is this many times as stale."""
 
-    log_level: int = setting(one_of(_LEVELS), logging.INFO)
-    otel_enabled: bool = setting(forms.BOOLEAN, False)
 
+@dataclass(frozen=True, repr=False)
+class Settings(_Polling, _Database, _Access, _Limits, _Monitoring, _Archive, _Registry):
     @classmethod
     def parse(cls, variables: Mapping[str, str]) -> Self:
         """Every mistake is reported at once."""
@@ -201,14 +335,14 @@ ALIASES["CRON_SECRET"] = "RISK_CRON_SECRET"
 
 
 def load_settings(only: Collection[str] | None = None) -> Settings:
-    """From the environment, then `.env`. The `PG*` variables that count are left in the environment, for libpq."""
+    """From the environment, then `.env`. Those that a library reads for itself are left in the environment."""
     variables: dict[str, str] = {}
     for source in (read_dotenv(), os.environ):
         given = {name: value for name, value in source.items() if value.strip() and (only is None or name in only)}
         overridden = {ALIASES.get(name) for name in given}  # the environment wins under either name
         variables = {name: value for name, value in variables.items() if name not in overridden} | given
     settings = Settings.parse(variables)
-    for name in [name for name in os.environ if name.startswith("PG")]:
+    for name in [name for name in os.environ if name.startswith(_LIBRARIES_READ)]:
         del os.environ[name]
-    os.environ.update({name: value for name, value in variables.items() if name.startswith("PG")})
+    os.environ.update({name: value for name, value in variables.items() if name.startswith(_LIBRARIES_READ)})
     return settings

@@ -174,6 +174,13 @@ def test_libpq_variables_in_the_file_reach_libpq():
     }
 
 
+def test_opentelemetrys_variables_in_the_file_reach_its_libraries():
+    assert loaded(
+        "OTEL_ENABLED=true\nOTEL_SERVICE_NAME=file\nOTEL_TRACES_SAMPLER=always_on\n", OTEL_SERVICE_NAME="own"
+    ).otel_enabled
+    assert (os.environ["OTEL_SERVICE_NAME"], os.environ["OTEL_TRACES_SAMPLER"]) == ("own", "always_on")
+
+
 def test_variables_that_name_no_server_leave_the_embedded_one():
     assert loaded("", PGDATA="/data", PG_MAJOR="17", PGTZ="UTC").conninfo is None
 
@@ -185,11 +192,6 @@ def test_example_names_every_setting_with_its_default():
     assert asdict(loaded(example)) == asdict(Settings())
     uncommented = asdict(loaded("".join(f"{name}={value}\n" for name, value in named.items())))
     assert uncommented == asdict(Settings())
-
-
-def test_manual_names_every_setting():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("operations.md", "registry.md"))
-    assert [name for name in FORMS if f"`{name}`" not in manual] == []
 
 
 def test_watch_options_add_up_in_their_order():
