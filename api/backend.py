@@ -32,6 +32,7 @@ from ledgerfold.schema.counters import read_counters
 from ledgerfold.schema.database import Connection, Database, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.replicas import ReplicaReads
 from ledgerfold.schema.signals import Signals
 
 logger = structlog.get_logger()
@@ -76,28 +77,41 @@ class Backend:
         self.projections = projections
         self.declared: Mapping[str, Sequence[Table]] = {each.name: each.tables for each in projections}
         self.database = _ApiDatabase(conninfo, settings)
+        timeout = settings.statement_timeout or None
+        self.replica = (
+            ReplicaReads(self.database, settings.replica, settings.pool_size, timeout) if settings.replica else None
+        )
+        # It is as fresh as the last state. A query that follows no state, or that writes, takes `database`.
+        self.reads: Database = self.replica or self.database
         self.streams = Streams(settings)
-        self.states = States(self.database, on_revision=self.streams.wake, timeout=settings.statement_timeout or None)
+        self.states = States(self.database, self.streams.wake, timeout, self.replica)
         self.bodies = Bodies(self.states, self.streams, settings.cache_bytes)
-        self.statements = Statements(self.database)
+        self.statements = Statements(self.reads)
         self.status = SharedReading(lambda: read_status(self.database))
         self.trend = LagTrend(self.status)
         self.counters = SharedReading(lambda: read_counters(self.database))
         self.boards = Boards(self.database, self.states, self.streams.wake)
         self.dependencies = DependencyCheck(self.database, settings)
         self.sign_in = SignIn(self.database, settings)
-        self.feed = Feed(self.database)
+        self.feed = Feed(self.reads)
         self.digesting = asyncio.Lock()  # one at a time, so that digests never take the pool from other routes
         self.chunks = Chunks(self.feed)
 
     async def follow(self) -> NoReturn:
         """Migrates, then turns each signal into a new state, and that into notices."""
         await self._migrate()
+        failing = False
         async with Signals(self.database, on_relisten=self.boards.note_lost_listener) as signals:
             while True:
                 committed = signals.upcoming()
-                with suppress(psycopg.Error, TimeoutError):  # streams pause, and /ready says why
-                    await self.boards.refresh()
+                try:
+                    with suppress(psycopg.Error, TimeoutError):  # streams pause, and /ready says why
+                        await self.boards.refresh()
+                    failing = False
+                except Exception:  # every copy would meet it and end, taking down routes that it does not touch
+                    if not failing:
+                        logger.exception("Notices could not be made; retrying", action="notices_failed")
+                    failing = True
                 await committed.wait()
 
     async def _migrate(self) -> None:

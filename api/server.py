@@ -5,8 +5,10 @@ import errno
 import os
 import resource
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import NoReturn
 
 import msgspec
 import structlog
@@ -17,7 +19,7 @@ from granian.net import SocketHolder  # type: ignore[attr-defined]
 from granian.server.embed.asyncio import Server
 
 from ledgerfold.api.app import create_app
-from ledgerfold.api.asgi import App
+from ledgerfold.api.asgi import App, Message, Receive, Send
 from ledgerfold.api.backend import Backend
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.readmodel.projection import Projection
@@ -45,19 +47,55 @@ async def run_api(
 ) -> None:
     """Runs until it is cancelled. With port 0 it takes a free one, and `on_listening` is told which."""
     settings = msgspec.structs.replace(settings, max_streams=_streams_allowed(settings.max_streams))
-    backend = Backend(conninfo, projections, settings)
-    app = create_app(backend)
-    with _listen(settings) as listener, closing(backend.states):
+    site = _Site(conninfo, projections, settings)
+    with _listen(settings) as listener:
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        async with backend.database, backend.dependencies.recorder, _serving(app, listener, settings) as serving:
+        async with site, _serving(site.answer, listener, settings) as serving:
             logger.info("Listening", action="listening", url=url)
             on_listening(url)
-            sampling = [backend.trend.keep()] if settings.console else []
+            await first_of(site.keep(), asyncio.shield(serving))
+
+
+class _Site:
+    """The backend and its routes. Both are made anew when the database is replaced, so nothing cached outlives it."""
+
+    def __init__(self, conninfo: str, projections: Sequence[Projection], settings: ApiSettings) -> None:
+        self._new_backend = partial(Backend, conninfo, projections, settings)
+        self._opened = AsyncExitStack()
+
+    async def __aenter__(self) -> None:
+        await self._open()
+
+    async def _open(self) -> None:
+        backend = self._new_backend()
+        app = create_app(backend)
+        async with self._opened.pop_all():  # the one before is closed once this one answers
+            await self._opened.enter_async_context(backend.database)
+            await self._opened.enter_async_context(backend.dependencies.recorder)
+            self._opened.callback(backend.states.close)
+            self._backend, self._app = backend, app
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._opened.aclose()
+
+    def answer(self, scope: Message, receive: Receive, send: Send) -> Awaitable[None]:
+        return self._app(scope, receive, send)
+
+    async def keep(self) -> NoReturn:
+        while True:
+            backend = self._backend
+            jobs: list[Awaitable[object]] = [backend.follow(), backend.streams.beat()]
+            jobs += [backend.trend.keep()] if backend.settings.console else []
+            jobs += [backend.replica.watch()] if backend.replica else []
             try:
-                await first_of(backend.follow(), backend.streams.beat(), *sampling, asyncio.shield(serving))
+                await first_of(self._until_renewed(), *jobs)
             finally:
-                backend.streams.close()
+                backend.streams.close()  # their clients come back with the id of their last frame
+
+    async def _until_renewed(self) -> None:
+        await self._backend.database.replaced.wait()
+        await self._open()
 
 
 def _streams_allowed(wanted: int) -> int:

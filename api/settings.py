@@ -32,6 +32,7 @@ class ApiSettings(Struct, frozen=True):
     stream_retry_after: int = 30
     min_ledger_wait: float = 10.0
     max_waiters: int = 1000
+    replica: str | None = None  # its conninfo
     pool_size: int = 10
     connection_timeout: float = 5.0
     trusted_proxies: int = 0  # how many hops of X-Forwarded-For to believe

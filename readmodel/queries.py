@@ -12,7 +12,7 @@ from ledgerfold.readmodel import indexes
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.tables import Table
-from ledgerfold.schema.database import Database
+from ledgerfold.schema.database import Connection, Database
 
 # A table can grow faster than it is analyzed, and then sorting all of it looks as cheap as walking an index.
 # A sort that cannot be avoided is given a cost so high that it would set off the JIT compiler.
@@ -41,9 +41,12 @@ async def along_indexes(
 
     Statements that are sent together are one transaction and one round trip, but their values must be bound here.
     """
-    async with database.connection() as connection:
+
+    async def fetch(connection: Connection) -> list[tuple[Any, ...]]:
         cursor = await AsyncClientCursor(connection).execute(_FOLLOW_INDEXES + query, values)
         return await (await cursor.set_result(-1)).fetchall()
+
+    return await database.run(fetch)
 
 
 async def select(database: Database, build: Build, table: Table, selection: Selection) -> Found:

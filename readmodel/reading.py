@@ -13,7 +13,7 @@ from ledgerfold.readmodel.declarations import options_of
 from ledgerfold.readmodel.nested import fields_of
 from ledgerfold.readmodel.queries import Selection, select
 from ledgerfold.readmodel.routes import R, S
-from ledgerfold.schema.database import Database
+from ledgerfold.schema.database import Connection, Database
 
 MAX_ROWS = 10_000
 
@@ -45,9 +45,11 @@ class BuildReader:
         # Postgres takes only one statement when any value is bound, so the limit is, even if the query has none.
         whole = SQL("with {} select * from ({}\n) found limit %(row limit)s").format(views, SQL(query.rstrip("; \n")))
         values["row limit"] = MAX_ROWS + 1
-        async with self._database.connection() as connection:
-            rows = await (await connection.cursor(row_factory=dict_row).execute(whole, values)).fetchall()
-        return [into(**_typed(into, row, row.values())) for row in _bounded(rows)]
+
+        async def fetch(connection: Connection) -> list[dict[str, Any]]:
+            return await (await connection.cursor(row_factory=dict_row).execute(whole, values)).fetchall()
+
+        return [into(**_typed(into, row, row.values())) for row in _bounded(await self._database.run(fetch))]
 
 
 def _bounded(rows: list[Any]) -> list[Any]:

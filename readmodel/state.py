@@ -8,11 +8,11 @@ from ledgerfold.indexer.coverage import Coverage, read_coverage
 from ledgerfold.indexer.stellar.position import ORIGIN, Position
 from ledgerfold.readmodel.builds import Build, read_builds
 from ledgerfold.readmodel.sharing import SharedReading
-from ledgerfold.schema.database import Database
+from ledgerfold.schema.database import HISTORY, Database
 from ledgerfold.schema.repeated import RepeatedQuery
+from ledgerfold.schema.replicas import ReplicaReads
 
 _SNAPSHOT = "select pg_current_snapshot()::text || pg_postmaster_start_time()"
-_TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end"
 
 
 class State(Struct, frozen=True):
@@ -49,26 +49,32 @@ class States:
 
     latest: State  # once `fresh` has returned
 
-    def __init__(self, database: Database, on_revision: Callable[[], None], timeout: float | None) -> None:
-        self._database, self._on_revision = database, on_revision
+    def __init__(
+        self, database: Database, on_revision: Callable[[], None], timeout: float | None, replica: ReplicaReads | None
+    ) -> None:
+        self._database, self._on_revision, self._replica = database, on_revision, replica
         self._read_snapshot = RepeatedQuery(database, _SNAPSHOT, timeout)
         self._snapshot: object = None
         self._revisions: object = None
         self._rest_of_key: object = None
         self.fresh = SharedReading(self._read)
         self.commits_seen = 0  # rises with each reading that finds that anything was written
-        self.revisions_seen = 0  # rises with each that finds a new revision, of user state too, or another timeline
+        self.revisions_seen = 0  # rises with each that finds a new revision, of user state too, or a restart
 
     def close(self) -> None:
         self._read_snapshot.close()
 
     async def _read(self) -> State:
-        # Another server, such as a promoted replica, can repeat a snapshot, and revisions too.
+        # Another server, such as a promoted replica, can repeat a snapshot, but not its start time as well.
         if (snapshot := await self._read_snapshot()) != self._snapshot:
-            rest_of_key = await self._database.rows(
-                f"select pg_postmaster_start_time(), {_TIMELINE}, revision from ledgerfold.user_state"
+            [(history, *rest_of_key)] = await self._database.rows(
+                f"select {HISTORY}, pg_postmaster_start_time(), revision from ledgerfold.user_state"
             )
-            self.latest, self._snapshot = await read_state(self._database), snapshot
+            self._database.keep_to(history)
+            state = await read_state(self._database)
+            if self._replica:  # after the state is read and before it is shown, so that no query finds less than it
+                await self._replica.advance()
+            self.latest, self._snapshot = state, snapshot
             revisions = self.latest.revisions
             self.commits_seen += 1
             self.revisions_seen += (revisions, rest_of_key) != (self._revisions, self._rest_of_key)

@@ -16,10 +16,14 @@ class OneConnection(Database):
     async def connection(self) -> AsyncIterator[Connection]:
         yield self._connection
 
+    def keep_to(self, history: str) -> None:
+        """The `Database` that made the connection has seen to that."""
+
 
 @asynccontextmanager
 async def snapshot(database: Database) -> AsyncIterator[Database]:
-    """Yields the database as it stands at the first query, all inside one transaction."""
-    async with database.transaction() as connection:
+    """Yields the database as it stands now, all inside one transaction."""
+    async with database.connection() as connection, connection.transaction():
         await connection.execute("set transaction isolation level repeatable read; set local jit = off")
+        await database.check_history(connection)
         yield OneConnection(connection)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import psycopg
 
-from ledgerfold.schema.database import reason_of
+from ledgerfold.schema.database import Replaced, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.forms import conceal_secret_keys
 from ledgerfold.scripts.logs import ERASE_BELOW, logger, on_terminal
@@ -35,8 +35,10 @@ def explanation(error: Exception) -> str | None:
     match error:
         case LedgerfoldError():
             return str(error)
-        case psycopg.OperationalError():
-            return f"The database is unreachable: {reason_of(error)}. Check DATABASE_URL, or the PG* variables."
         case psycopg.errors.InsufficientPrivilege() | psycopg.errors.ReadOnlySqlTransaction():
             return f"The database refused: {reason_of(error)}. Connect to a primary, as a role with CREATE on it."
+        case Replaced():
+            return f"The database failed: {error}. Run this again."
+        case psycopg.OperationalError():
+            return f"The database is unreachable: {reason_of(error)}. Check DATABASE_URL, or the PG* variables."
     return None

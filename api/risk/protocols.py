@@ -114,7 +114,7 @@ async def health(request: HttpRequest) -> Response[bytes]:
 
 async def registry_of(request: HttpRequest) -> Registry:
     methodology = _methodology(request)
-    return Registry(backend_of(request).database, (await state_of(request)).build("risk"), methodology)
+    return Registry(backend_of(request).reads, (await state_of(request)).build("risk"), methodology)
 
 
 def _methodology(request: HttpRequest) -> int:

@@ -112,6 +112,7 @@ class _Place(Struct, frozen=True):
                 continue
             try:
                 chunk = await backend.chunks.get(self.wanted, Span(self.position, horizon), rewrites, self.limit)
+                await backend.states.fresh()  # it fails if a server that lacks part of that span has answered
             except (psycopg.OperationalError, TimeoutError):
                 await backoff.wait()
             else:

@@ -61,7 +61,7 @@ def _handler(projection: Projection, route: Route) -> HTTPRouteHandler:
         contract, build = deployment_of(state.coverage, projection.name, wanted), state.build(projection.name)
         if not build or build.tables != tables:
             raise ApiError(503, f"The tables of {projection.name} are not built yet.", headers={"retry-after": "1"})
-        reader = BuildReader(backend_of(request).database, build, contract)
+        reader = BuildReader(backend_of(request).reads, build, contract)
         found = await route.function(reader, **{name: value for name, value in given.items() if value is not None})
         if found is None:
             raise ApiError(404, "Nothing was found.")

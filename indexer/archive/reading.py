@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 
 from ledgerfold.indexer.archive.records import COLUMNS, Record, unpack_body
 from ledgerfold.schema.database import Connection, Database
+from ledgerfold.schema.snapshots import snapshot
 
 
 class Filter(Struct, frozen=True):
@@ -89,10 +90,9 @@ async def stats(database: Database, source_key: str | None = None) -> ArchiveSta
     """Of one instant. The counts are kept as rows come and go, so only what awaits the sweep is counted here."""
     values: dict[str, object] = {"source_key": source_key}
     where = _where(values)
-    async with database.transaction() as connection:
-        await connection.execute("set transaction isolation level repeatable read")
+    async with snapshot(database) as now:
         counts, oldest, [(expired,)] = [
-            await (await connection.execute(query, values)).fetchall()
+            await now.rows(query, values)
             for query in (
                 f"select source_key, outcome, count from ledgerfold.response_counts where {where} and count > 0",
                 f"select {COLUMNS} from ledgerfold.responses where {where} order by collected_at, id limit 1",

@@ -34,6 +34,7 @@ def api_settings(settings: Settings, rpc: Endpoint | None) -> ApiSettings:
         stream_retry_after=settings.stream_retry_after_seconds,
         min_ledger_wait=settings.min_ledger_wait_ms / 1000,
         max_waiters=settings.min_ledger_max_waiters,
+        replica=settings.database_read_url,
         pool_size=settings.db_pool_max,
         connection_timeout=settings.db_connection_timeout_ms / 1000,
         trusted_proxies=settings.trust_proxy,

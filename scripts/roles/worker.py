@@ -10,6 +10,7 @@ from ledgerfold.indexer.poller import PollSettings
 from ledgerfold.indexer.sender import Webhook, send_to
 from ledgerfold.readmodel.announcing import read_whole_through
 from ledgerfold.readmodel.worker import run_worker
+from ledgerfold.schema.database import Database
 from ledgerfold.schema.tasks import first_of
 from ledgerfold.scripts.logs import logger, on_terminal
 from ledgerfold.scripts.progress import show_indexing
@@ -39,31 +40,36 @@ def play_worker(
     )
 
     async def work() -> None:
-        async with pool(settings, conninfo, "worker") as database:
-            log = Log(database)
-            known = list(PROJECTIONS.values())
-            sending = partial(send_to, webhooks or (), item_of, partial(read_whole_through, database, known))
-            jobs = [
-                run_worker(
-                    database,
-                    rpc,
-                    wanted,
-                    known,
-                    polling,
-                    log,
-                    folding,
-                    settings.archive,
-                    observing=bool(registry),
-                    followers=[] if webhooks is None else [sending],
-                )
-            ]
-            if registry:
-                from ledgerfold.scripts.roles.observer import observe  # the adapters are slow to load
+        """All that a worker remembers hangs on its pool, and goes with it when the database is replaced."""
+        while True:
+            async with pool(settings, conninfo, "worker") as database:
+                await first_of(database.replaced.wait(), work_on(database))
 
-                jobs.append(observe(database, settings, registry))
-            if on_terminal():
-                jobs.append(show_indexing(log))
-            await first_of(*jobs)
+    async def work_on(database: Database) -> None:
+        log = Log(database)
+        known = list(PROJECTIONS.values())
+        sending = partial(send_to, webhooks or (), item_of, partial(read_whole_through, database, known))
+        jobs = [
+            run_worker(
+                database,
+                rpc,
+                wanted,
+                known,
+                polling,
+                log,
+                folding,
+                settings.archive,
+                observing=bool(registry),
+                followers=[] if webhooks is None else [sending],
+            )
+        ]
+        if registry:
+            from ledgerfold.scripts.roles.observer import observe  # the adapters are slow to load
+
+            jobs.append(observe(database, settings, registry))
+        if on_terminal():
+            jobs.append(show_indexing(log))
+        await first_of(*jobs)
 
     rpc = settings.endpoint if polls else None
     logger.info("The worker is starting", action="worker_starting", rpc=rpc and str(rpc), registry=bool(registry))

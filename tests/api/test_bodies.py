@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from litestar import Response, Router, get
 
+from ledgerfold import schema
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
@@ -87,8 +88,14 @@ async def test_user_state_and_the_watch_list_end_an_entry_and_a_poll_that_found_
 
 async def test_the_same_revisions_on_another_timeline_are_not_the_same(api, database, monkeypatch):
     assert await run_of(api) == 1
-    monkeypatch.setattr(state, "_TIMELINE", "'00000002'")
+    for module in (state, schema.database):  # with no connection lost, as behind a pooler
+        monkeypatch.setattr(module, "HISTORY", "'another'")
     await database.rows("select pg_current_xact_id()")
+
+    async def answered():
+        return (await api.get("/kept")).status_code == 200
+
+    await until(answered)
     assert await run_of(api) == 2
 
 

@@ -95,7 +95,7 @@ async def _standings(request: HttpRequest) -> list[Standing] | None:
 
 
 async def _registry(request: HttpRequest) -> Registry:
-    return Registry(backend_of(request).database, (await state_of(request)).build("risk"), _methodology(request))
+    return Registry(backend_of(request).reads, (await state_of(request)).build("risk"), _methodology(request))
 
 
 def _methodology(request: HttpRequest) -> int:

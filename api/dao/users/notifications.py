@@ -47,7 +47,7 @@ async def newest(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     address, before, limit = OWNER.require(query), BEFORE.read(query), LIMIT.read(query) or DEFAULT_LIMIT
     await require_owner_if_private(request, address)
-    database, scope, rows = backend_of(request).database, await scope_of(request), []
+    database, scope, rows = backend_of(request).reads, await scope_of(request), []
     if scope.build and scope.watch:
         rows = await notifications.newest(database, scope.build, scope.watch.id, address, before, limit)
     return json_response([_served(row) for row in rows], cache=Cache.PRIVATE)
