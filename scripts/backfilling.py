@@ -15,6 +15,7 @@ from ledgerfold.indexer.backfill.filling import Backfill, children_of, hull, pla
 from ledgerfold.indexer.backfill.lake import Lake
 from ledgerfold.indexer.backfill.node import ArchiveNode
 from ledgerfold.indexer.backfill.sources import Decoders, Source, describe
+from ledgerfold.indexer.backfill.stores import open_store
 from ledgerfold.indexer.coverage import ALL, BACKFILL, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.rpc import Rpc
@@ -105,8 +106,9 @@ async def _opened(settings: Settings, location: str | None, recorder: Recorder) 
         signed = (
             bool(os.environ.get("AWS_ACCESS_KEY_ID")) or os.environ.get("AWS_SKIP_SIGNATURE", "").lower() == "false"
         )
-        await (lake := Lake(location, recorder, signed=signed)).open()
-        yield lake
+        async with open_store(location, recorder, signed=signed) as store:
+            await (lake := Lake(store, recorder)).open()
+            yield lake
 
 
 async def _rebuild_if_stale(log: Log, projection: Projection, contracts: Collection[str]) -> None:

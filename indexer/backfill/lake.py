@@ -1,10 +1,6 @@
-"""A SEP-54 data lake, in a folder, behind HTTP or in an S3 bucket."""
+"""A SEP-54 data lake: its layout, and the ledgers in its objects."""
 
-import time
-from datetime import timedelta
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Literal
 
 import msgspec
 import zstandard
@@ -13,19 +9,13 @@ from msgspec import Meta, Struct
 from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.backfill.sources import CORES, Decoders, Fault, Part
-from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.indexer.backfill.stores import MAX_OBJECT_BYTES, Store
 from ledgerfold.indexer.stellar.ledgers import Ledger, MalformedLedger, read_batch
-from ledgerfold.indexer.stellar.values import escape
 from ledgerfold.schema.errors import LedgerfoldError
 
-if TYPE_CHECKING:
-    from obstore.store import ClientConfig, ObjectStore, RetryConfig
-
-MAX_OBJECT_BYTES = 2**30  # packed or unpacked
 _UNPACK_AT_ONCE = 4096  # bytes, which can unpack to 128 MiB at most
 _CONFIG = ".config.json"
 _LEDGERS_AHEAD = 64  # enough to hide a distant bucket's latency
-_RETRY: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(minutes=1)}
 
 
 class Layout(Struct, rename="camel"):
@@ -46,19 +36,13 @@ def _unit(ledger: int, size: int) -> str:
 
 
 class Lake:
-    def __init__(self, location: str, recorder: Recorder, *, signed: bool = False) -> None:
-        """Call `open` next. Requests to a bucket carry credentials only if `signed`."""
-        self._recorder = recorder
+    def __init__(self, store: Store, recorder: Recorder) -> None:
+        """Call `open` next."""
+        self._store, self._recorder, self.name = store, recorder, store.name
         self._suffixes = [".xdr.zst", ".xdr.zstd"]  # Galexie wrote the second before version 23
-        is_http = location.lower().startswith(("http://", "https://"))
-        self._endpoint = Endpoint(location) if is_http else None  # such a URL may hold a key
-        if self._endpoint:
-            recorder.conceal(self._endpoint.secrets)
-        self.name = str(self._endpoint or (location.rstrip("/") if "://" in location else Path(location).absolute()))
-        self._store = self._connect(location, signed)
 
     async def open(self) -> None:
-        reply = await self._get(_CONFIG)
+        reply = await self._store.get(_CONFIG)
         self._recorder.record(reply)
         if reply.error_message:
             advice = " If the bucket is in another region, set AWS_REGION." if self.name.startswith("s3:") else ""
@@ -70,7 +54,7 @@ class Lake:
             self._layout = msgspec.json.decode((reply.body or b"").decode("utf-8-sig"), type=Layout)
         except ValueError as error:
             raise LedgerfoldError(
-                f"{_CONFIG} at {self.name} does not describe a SEP-54 lake: {self._quote(error)}."
+                f"{_CONFIG} at {self.name} does not describe a SEP-54 lake: {self._store.quote(error)}."
             ) from None
         self.passphrase, self.size = self._layout.network_passphrase, self._layout.ledgers_per_batch
         self.ahead = max(CORES + 1, max(_LEDGERS_AHEAD, 4 * CORES) // self.size)
@@ -82,7 +66,7 @@ class Lake:
             try:
                 found = [each for each in await decoders.run(_decode, reply.body or b"") if each.sequence in ledgers]
             except MalformedLedger as error:
-                reply.error_message = f"is corrupt: {self._quote(error)}"
+                reply.error_message = f"is corrupt: {self._store.quote(error)}"
         self._recorder.record(reply := reply.without_body())
         unreachable = reply.error_kind is not None
         lacks = Fault(ledgers, f"{key} {reply.error_message or 'holds other ledgers'}", unreachable)
@@ -99,53 +83,14 @@ class Lake:
     async def _find(self, ledger: int) -> tuple[str, Reply]:
         """Tries first the suffix that was found last."""
         stem, (usual, other) = self._layout.key(ledger), self._suffixes
-        reply = await self._get(stem + usual)
-        if reply.outcome == "client_error" and (second := await self._get(stem + other)).outcome != "client_error":
+        reply = await self._store.get(stem + usual)
+        if (
+            reply.outcome == "client_error"
+            and (second := await self._store.get(stem + other)).outcome != "client_error"
+        ):
             self._suffixes = [other, usual]
             return stem + other, second
         return stem + usual, reply
-
-    async def _get(self, key: str) -> Reply:
-        """A failure is in the reply's message, which follows the key in a sentence."""
-        from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
-
-        reply, began = Reply("data-lake", f"{self.name}/{key}"), time.monotonic()
-        try:
-            result = await self._store.get_async(key)
-            reply.status_code = 200
-            if result.meta["size"] > MAX_OBJECT_BYTES:
-                reply.error_message = f"is larger than the limit of {MAX_OBJECT_BYTES:,} bytes"
-            else:
-                reply.body = bytes(await result.bytes_async())
-        except FileNotFoundError:
-            reply.status_code, reply.error_message = 404, "is missing"
-        except (PermissionDeniedError, UnauthenticatedError):  # as a bucket that may not be listed calls a missing key
-            reply.status_code, reply.error_message = 403, "is missing, or access to it is denied"
-        except (BaseError, OSError) as error:
-            reply.error_kind, reply.error_message = "transport", f"could not be read: {self._quote(error)}"
-        reply.latency_ms = round((time.monotonic() - began) * 1000)
-        return reply
-
-    def _connect(self, location: str, signed: bool) -> "ObjectStore":
-        from obstore.exceptions import BaseError
-        from obstore.store import HTTPStore, LocalStore, S3Store
-
-        client: ClientConfig = {"allow_http": True, "user_agent": "ledgerfold", "timeout": timedelta(minutes=5)}
-        try:
-            if self._endpoint:
-                client["default_headers"] = self._endpoint.headers
-                return HTTPStore(self._endpoint.url, client_options=client, retry_config=_RETRY)
-            if urlsplit(location).scheme == "s3":
-                return S3Store.from_url(location, skip_signature=not signed, client_options=client, retry_config=_RETRY)
-            if Path(location).is_dir():
-                return LocalStore(Path(location).absolute())
-        except (BaseError, ValueError) as error:
-            raise LedgerfoldError(f"The lake at {self.name} cannot be opened: {self._quote(error)}") from None
-        raise LedgerfoldError("--lake is neither a folder that exists, nor an https:// or s3:// URL.")
-
-    def _quote(self, error: Exception) -> str:
-        said = str(error).partition("\n")[0]
-        return escape((self._endpoint.redact(said) if self._endpoint else said)[:300].encode(errors="replace"))
 
 
 def _decode(packed: bytes, contracts: frozenset[str] | None) -> list[Ledger]:

@@ -1,19 +1,18 @@
 """An archive node's `getLedgers`. Its `oldestLedger` says nothing of how far back it reaches, so we just ask."""
 
 import time
+from functools import partial
 
 from msgspec import Struct, field
 
 from ledgerfold.indexer.archive.replies import Reply
-from ledgerfold.indexer.backfill.sources import CORES, Decoders, Fault, Part
+from ledgerfold.indexer.backfill.sources import CORES, Decoders, Fault, Part, retrying
 from ledgerfold.indexer.stellar.ledgers import Ledger, MalformedLedger, read_ledger
 from ledgerfold.indexer.stellar.rpc import OutOfRange, Rpc, RpcError, TooMuch, from_any_node
-from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.errors import LedgerfoldError
 
-_ATTEMPTS = 5
 _BELIEF = 5.0  # seconds for which a refusal saves asking for other ledgers that are out of range
-_NO_SUCH_METHOD, _INTERNAL_ERROR = -32601, -32603
+_NO_SUCH_METHOD = -32601
 
 
 class _Item(Struct):
@@ -71,28 +70,13 @@ class ArchiveNode:
             reply = await self._rpc.call("getLedgers", startLedger=ledgers.start, pagination={"limit": len(ledgers)})
             return reply, [each.metadata for each in self._rpc.parse(reply, _Items).ledgers]
 
-        backoff = Backoff(longest=10)
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return await from_any_node(once)
-            except RpcError as error:
-                if not _may_pass(error):
-                    raise
-                await backoff.wait(at_least=error.retry_after)
-        return await once()
+        return await retrying(partial(from_any_node, once))
 
 
 def _is_no_answer(error: RpcError) -> bool:
     """Whether any other ledger would have failed too."""
     failed = not error.reply or error.reply.outcome != "ok" or error.code == _NO_SUCH_METHOD
     return failed and not isinstance(error, TooMuch)
-
-
-def _may_pass(error: RpcError) -> bool:
-    """Whether the same call may work in a moment."""
-    status = (error.reply and error.reply.status_code) or 0
-    passing = error.kind in ("transport", "rate_limit") or status >= 500 or error.code == _INTERNAL_ERROR
-    return passing and not isinstance(error, TooMuch)
 
 
 def _decode(metadata: list[bytes], contracts: frozenset[str] | None) -> list[Ledger]:

@@ -6,13 +6,16 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.stellar.ledgers import Ledger
+from ledgerfold.indexer.stellar.rpc import RpcError, TooMuch
+from ledgerfold.indexer.upstream import UpstreamError
+from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.tasks import end
 
@@ -20,6 +23,9 @@ T = TypeVar("T")
 Body = TypeVar("Body")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_ATTEMPTS = 5
+_PASSING_CODES = (-32603, -32003, -32098)  # a node's database or lake failed, its handler crashed, its queue is full
 
 
 class Part(NamedTuple):
@@ -101,6 +107,25 @@ async def read_in_order(source: Source, ranges: Iterable[range], decoders: Decod
                 yield found
     finally:
         await end(*reading)
+
+
+async def retrying(ask: Callable[[], Awaitable[T]]) -> T:
+    """Asks again, a few times, while the failure is one that may pass in a moment."""
+    backoff = Backoff(longest=10)
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return await ask()
+        except UpstreamError as error:
+            if not _may_pass(error):
+                raise
+            await backoff.wait(at_least=error.retry_after)
+    return await ask()
+
+
+def _may_pass(error: UpstreamError) -> bool:
+    status = (error.reply and error.reply.status_code) or 0
+    is_busy = status >= 500 or (isinstance(error, RpcError) and error.code in _PASSING_CODES)
+    return (is_busy or error.kind in ("transport", "rate_limit")) and not isinstance(error, TooMuch)
 
 
 def describe(ledgers: range) -> str:

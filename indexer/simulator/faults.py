@@ -53,7 +53,7 @@ def rpc_error(fault: Fault | None, method: str) -> RpcError | None:
         case Fault.CRASH:
             return RpcError(-32003, "[-32003] request failed to process due to internal issue")
         case Fault.DATABASE:
-            return RpcError(INVALID_REQUEST, "context deadline exceeded: db read failed for requested parameter")
+            return RpcError(INVALID_REQUEST, "context deadline exceeded\ndb read failed for requested parameter")
         case Fault.EMPTY_DATABASE:
             return RpcError(INTERNAL, "[-32603] data stores are not initialized: DB is empty")
         case Fault.UNHEALTHY:

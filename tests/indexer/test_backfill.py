@@ -23,7 +23,7 @@ from ledgerfold.indexer.backfill.lake import Layout, unpack
 from ledgerfold.indexer.digests import read_digest
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.provenance import provenance
-from ledgerfold.indexer.simulator import MAINNET, Chain, Node, Simulator, write_lake, xdr
+from ledgerfold.indexer.simulator import MAINNET, Chain, Fault, Node, Simulator, write_lake, xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.ledgers import MalformedLedger
 from ledgerfold.indexer.tampering import check_log
@@ -82,10 +82,19 @@ async def gaps(indexer, contract=A):
 
 
 @contextmanager
-def serving(folder):
-    heard = []
+def serving(folder, detours=()):
+    """Its first answers are the `detours`, each a status and a location."""
+    heard, detours = [], list(detours)
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not detours:
+                return super().do_GET()
+            status, location = detours.pop(0)
+            self.send_response(status)
+            self.send_header("Location", location)
+            return self.end_headers()
+
         def end_headers(self):
             heard.append(self.headers)
             self.send_header("ETag", '"1"')
@@ -184,6 +193,31 @@ async def test_a_password_in_a_lakes_url_is_sent_and_never_shown(indexer, lake, 
     kept = await indexer.database.rows("select r::text, p::text from ledgerfold.responses r, ledgerfold.pages p")
     assert kept
     assert "hunter22" not in f"{kept}{refusal.value}"
+
+
+async def test_a_redirect_carries_a_lakes_key_to_no_other_server(lake, fill, tmp_path):
+    with (
+        serving(tmp_path) as (other, overheard),
+        serving(tmp_path, [(302, f"{other}/.config.json")]) as (url, _),
+        pytest.raises(LedgerfoldError, match="redirects are not followed") as refusal,
+    ):
+        await fill(1001, 1002, lake=f"{url}/hunter22?token=hunter33")
+    assert overheard == []
+    assert "hunter" not in str(refusal.value)
+
+
+async def test_a_busy_web_server_is_asked_again(indexer, chain, lake, fill, tmp_path):
+    with serving(tmp_path, [(503, ""), (429, "")]) as (url, _):
+        await fill(1001, 1002, lake=url)
+    assert await indexer.logged() == served(chain, 1001, 1002)
+
+
+@pytest.mark.parametrize("fault", [Fault.QUEUE_FULL, Fault.CRASH, Fault.UNAVAILABLE])
+async def test_a_busy_archive_node_leaves_no_gap(indexer, chain, fill, fault):
+    with Simulator(chain, nodes=[Node(archive=True)]) as archive:
+        archive.fail(fault, times=2, method="getLedgers")
+        await fill(1001, 1005, lake=None, url=archive.url)
+    assert await indexer.logged() == served(chain, 1001, 1005)
 
 
 async def test_filling_the_gap_that_stopped_a_tail_lets_it_go_on(indexer, chain, lake, fill):
