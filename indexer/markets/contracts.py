@@ -117,8 +117,7 @@ class Contracts:
             message = f"{name} failed: {self._rpc.quote(first_line)}"
             if "HostError" not in said or "InternalError" in first_line:  # the node's trouble, such as a full queue
                 raise self._rpc.failed(reply, message, "refused")
-            missing = ("Error(WasmVm, MissingValue)", "trying to invoke non-existent contract function", function)
-            raise (NoSuchFunction if all(part in said for part in missing) else CallFailed)(message)
+            raise (NoSuchFunction if _lacks(function, said) else CallFailed)(message)
         if simulation.restore_preamble:
             raise ContractError(f"{name} needs an archived entry, so its answer is not current data.")
         try:
@@ -127,6 +126,12 @@ class Contracts:
         except ValueError:
             raise self._rpc.failed(reply, f"The simulation of {name} gave no readable result", "garbled") from None
         return shaped(value, returns, f"The result of {name}")
+
+
+def _lacks(function: str, error: str) -> bool:
+    """The log says which function is missing, but a node is advised to keep no log in production."""
+    is_named = "trying to invoke non-existent contract function" in error and function in error
+    return "Error(WasmVm, MissingValue)" in error and (is_named or "DebugInfo not available" in error)
 
 
 def _value(argument: Argument) -> "SCVal":

@@ -1,6 +1,7 @@
 """Reads a Kinetic (K2) router, its tokens and its oracle."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -100,7 +101,7 @@ async def _prices(contracts: Contracts, oracle_id: str, assets: list[str]) -> li
     """One asset without a price fails the whole call, so then each is asked for alone."""
     wanted = tuple(("Stellar", asset) for asset in assets)
     prices: list[PriceData] | None = await _unless_it_fails(
-        contracts.call(oracle_id, "get_asset_prices_vec_fresh", wanted, returns=list[PriceData])
+        lambda: contracts.call(oracle_id, "get_asset_prices_vec_fresh", wanted, returns=list[PriceData])
     )
     if prices is not None and len(prices) == len(assets):
         return [price.raw() for price in prices]
@@ -111,12 +112,12 @@ async def _prices(contracts: Contracts, oracle_id: str, assets: list[str]) -> li
 
 async def _price_config(contracts: Contracts, oracle_id: str, asset: str, now: int) -> states.KineticPriceConfig | None:
     config: _AssetConfig | None = await _unless_it_fails(
-        contracts.call(oracle_id, "get_asset_config", ("Stellar", asset), returns=_AssetConfig | None)
+        lambda: contracts.call(oracle_id, "get_asset_config", ("Stellar", asset), returns=_AssetConfig | None)
     )
     if config is None:
         return None
     baseline: int | None = await _unless_it_fails(
-        contracts.call(oracle_id, "get_last_price", ("Stellar", asset), returns=int | None)
+        lambda: contracts.call(oracle_id, "get_last_price", ("Stellar", asset), returns=int | None)
     )
     overridden = config.manual_override_price is not None and (config.override_expiry_timestamp or 0) > now
     return states.KineticPriceConfig(
@@ -141,9 +142,12 @@ async def _oracle_config(contracts: Contracts, oracle_id: str, instance: dict[st
     )
 
 
-async def _unless_it_fails(call: Awaitable[T]) -> T | None:
-    """The contract's own refusal is a fact about the market. Any other failure is ours, and fails the reading."""
-    try:
-        return await call
-    except CallFailed:
-        return None
+async def _unless_it_fails(call: Callable[[], Awaitable[T]]) -> T | None:
+    """The contract's own refusal is a fact about the market. Any other failure is ours, and fails the reading.
+
+    A node that fails to read an entry tells the contract that there is none, so a refusal counts only if it repeats.
+    """
+    for _ in range(2):
+        with suppress(CallFailed):
+            return await call()
+    return None

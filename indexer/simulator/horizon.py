@@ -8,6 +8,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 MAX_LIMIT = 200
+MISSING = '{"title":"Resource Missing","status":404}'
 
 
 class Operation(NamedTuple):
@@ -21,14 +22,17 @@ class Account:
     medium_threshold: int = 0
     high_threshold: int = 0
     operations: list[Operation] = field(default_factory=list)  # oldest first
+    history_from: int = 0  # the time before which Horizon has dropped its operations
 
 
 def answer(accounts: Mapping[str, Account], request: web.Request) -> dict[str, object]:
     address = request.match_info["id"]
     if (account := accounts.get(address)) is None:
-        raise web.HTTPNotFound(text='{"title":"Resource Missing","status":404}', content_type="application/json")
+        raise _missing()
     if request.match_info["operations"]:
-        return {"_embedded": {"records": _page(account.operations, request.query)}}
+        if not (kept := [each for each in account.operations if each.at >= account.history_from]):
+            raise _missing()
+        return {"_embedded": {"records": _page(kept, request.query)}}
     sent = [operation.at for operation in account.operations if operation.source == address]
     return ({"sequence_time": str(max(sent))} if sent else {}) | {
         "id": address,
@@ -42,6 +46,10 @@ def answer(accounts: Mapping[str, Account], request: web.Request) -> dict[str, o
             {"weight": weight, "key": key, "type": "ed25519_public_key"} for key, weight in account.signers.items()
         ],
     }
+
+
+def _missing() -> web.HTTPNotFound:
+    return web.HTTPNotFound(text=MISSING, content_type="application/problem+json")
 
 
 def _page(operations: list[Operation], query: Mapping[str, str]) -> list[dict[str, object]]:

@@ -5,6 +5,7 @@ import json
 from base64 import b64decode
 from contextlib import asynccontextmanager
 from copy import deepcopy
+from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ from ledgerfold.indexer.markets.errors import ContractError, DecodeError, RateLi
 from ledgerfold.indexer.markets.reader import Reader
 from ledgerfold.indexer.markets.targets import MAINNET_TARGETS, Target
 from ledgerfold.indexer.simulator import Chain, Fault, Node, Simulator, contracts, xdr
-from ledgerfold.indexer.simulator.horizon import Account, Operation
+from ledgerfold.indexer.simulator.horizon import MISSING, Account, Operation
 from ledgerfold.indexer.simulator.markets import MarketActivity, load
 from ledgerfold.indexer.simulator.markets.parts import variant
 from ledgerfold.indexer.stellar.endpoint import Endpoint
@@ -200,6 +201,18 @@ async def test_a_busy_node_or_an_archived_price_is_not_no_price(world, said, err
     assert KEY not in str(raised.value)
 
 
+async def test_an_entry_that_the_node_failed_to_read_once_is_not_a_missing_bound(world, monkeypatch):
+    misreads = [{"error": "HostError: Error(Storage, MissingValue)\nDebugInfo not available"}]
+
+    def simulate(view, transaction, original=contracts._simulate):
+        is_misread = misreads and b"get_asset_config" in b64decode(transaction)
+        return misreads.pop() if is_misread else original(view, transaction)
+
+    monkeypatch.setattr(contracts, "_simulate", simulate)
+    assert plain(await read(world, world.router)) == world.router
+    assert not misreads
+
+
 async def test_what_a_contract_lacks_is_null_for_that_reserve_alone(world):
     for raw in deepcopy([world.pool, world.router]):
         raw["reserves"][1] |= {"price": None, "priceConfig": None}
@@ -227,7 +240,13 @@ async def test_a_bad_batch_fails_no_market(world, fault, monkeypatch):
     assert [plain(each) for each in results] == world.states
 
 
-async def test_an_oracle_that_cannot_be_graded_is_told_all_that_it_lacks(world):
+@pytest.mark.parametrize(
+    "said",
+    [contracts._NO_FUNCTION, "HostError: Error(WasmVm, MissingValue)\nDebugInfo not available"],
+    ids=["log", "no log"],
+)
+async def test_an_oracle_that_cannot_be_graded_is_told_all_that_it_lacks(world, said, monkeypatch):
+    monkeypatch.setattr(contracts, "_NO_FUNCTION", said)
     load(world.chain, world.pool, stored=False)
     for function in ("max_age", "oracles", "asset_configs"):
         del world.chain.state.functions[world.pool["oracleId"], function]
@@ -250,6 +269,13 @@ async def test_a_strangers_flood_neither_fails_a_reading_nor_hides_the_admins_ac
     after = (await read(world, world.pool)).raw.admin.account
     assert (before.recent_ops, before.idle_days, before.medium_threshold, len(before.signers)) == (2, 3, 3, 5)
     assert after == msgspec.structs.replace(before, recent_ops=200)
+
+
+async def test_an_admin_who_has_been_idle_for_longer_than_horizons_history_is_read(world):
+    admin = world.pool["admin"]["address"]
+    world.chain.state.accounts[admin].operations[:] = [Operation(admin, NOW - 400 * 86400)]
+    account = (await read(world, world.pool)).raw.admin.account
+    assert (account.recent_ops, account.idle_days, account.medium_threshold, len(account.signers)) == (0, 30, 3, 5)
 
 
 async def test_a_stranger_who_funds_an_admins_account_changes_nothing(world):
@@ -322,5 +348,7 @@ async def test_every_reply_that_a_reading_names_is_archived_once(world, database
         rows = await cursor.fetchall()
     named = {evidence for result in results for evidence in result.replies}
     kept = {(id, body_hash): (source, run) for id, body_hash, source, run in rows}
-    assert {kept[evidence] for evidence in named} == {("risk-rpc", "second"), ("risk-horizon", "first")}
+    found = {evidence for evidence in named if evidence.hash != sha256(MISSING.encode()).digest()}
+    assert {kept[evidence] for evidence in found} == {("risk-rpc", "second"), ("risk-horizon", "first")}
+    assert {kept[evidence] for evidence in named - found} == {("risk-horizon", "second")}  # each 404 is recorded
     assert {evidence for evidence, (_, run) in kept.items() if run == "second"} <= named

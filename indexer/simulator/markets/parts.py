@@ -57,5 +57,6 @@ def install_admin(state: State, admin: Raw | None, key: str, now: int) -> dict[b
             account.get("mediumThreshold", account["highThreshold"]),
             account["highThreshold"],
             operations,
+            history_from=now - 365 * 86400,  # as the public Horizon does
         )
     return {xdr.symbol(key): xdr.address(address)}
