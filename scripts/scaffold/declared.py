@@ -50,7 +50,12 @@ def _shape(event: xdr.SCSpecEventV0, types: "_Types") -> Shape:
     if form == "SINGLE" and len(data) > 1:  # which no contract can emit, so take whatever it does
         data = (Field("value", ANY),)
     prefix = tuple(escape(each.sc_symbol) for each in event.prefix_topics)
-    return Shape(escape(event.name).removesuffix("Event"), prefix, topics, data, form, escape(event.doc))
+    return Shape(_unqualified(event.name).removesuffix("Event"), prefix, topics, data, form, escape(event.doc))
+
+
+def _unqualified(name: bytes) -> str:
+    """A name may come with its Rust path, as in `::pool::events::Swap`."""
+    return escape(name.rpartition(b"::")[2])
 
 
 class _Types:
@@ -106,9 +111,10 @@ class _Types:
             fields = self.fields(struct.fields, within, keyed=True)
             if all(field.name.isdecimal() for field in fields):
                 return TupleOf(tuple(field.type for field in fields))
-            return Record(escape(name), fields, escape(struct.doc))
+            return Record(_unqualified(name), fields, escape(struct.doc))
         if (union := self._unions.get(name)) and union.cases:
-            return Alias(escape(name), one_of(self._case(escape(name), each, within) for each in union.cases))
+            short = _unqualified(name)
+            return Alias(short, one_of(self._case(short, each, within) for each in union.cases))
         return "U32" if name in self._enums else ANY
 
     def _case(self, union: str, case: xdr.SCSpecUDTUnionCaseV0, within: tuple[bytes | None, ...]) -> Type:

@@ -29,6 +29,14 @@ def test_a_declared_event_gets_a_typed_table_with_its_addresses_indexed():
     assert "all fit" in made.project.notes[0]
 
 
+def test_a_name_in_a_spec_loses_its_rust_path():
+    terms = b"::lending_pool::storage::Terms"
+    opened = event(b"::lending_pool::events::OpenedEvent", [b"opened"], data=[(b"terms", udt(terms))])
+    made = Made([opened, struct(terms, [(b"rate", U32)])])
+    assert [table.name for table in made.projection.tables] == ["opened", "other_events"]
+    assert "class Terms(" in made.source
+
+
 def test_events_that_the_spec_omits_or_does_not_fit_get_tables_of_their_own():
     made = Made([PAID], [paid(5), ([S("paid")], xdr.u32(6)), ([S("frozen")], xdr.void())])
     assert [made.rows(name) for name in ("paid", "paid_2", "frozen", "other_events")] == [
