@@ -16,6 +16,7 @@ from ledgerfold.api.policy import Policy
 from ledgerfold.api.rates import RateLimits
 from ledgerfold.api.routes import archive, digest, docs, events, models, own, probes
 from ledgerfold.api.waiting import Waiting
+from ledgerfold.schema import tracing
 
 
 def create_app(backend: Backend) -> App:
@@ -55,7 +56,12 @@ def create_app(backend: Backend) -> App:
     )
     answering = Waiting(Delivery(routes, backend.bodies), backend)
     dialects = [*risk.DIALECTS, *(pages.dialects(backend, console.PAGES) if settings.console else [])]
-    return Policy(RateLimits(Intake(answering, settings), settings), settings, dialects)
+    app = Policy(RateLimits(Intake(answering, settings), settings), settings, dialects)
+    if tracing.tracer:
+        from ledgerfold.api.tracing import Tracing  # it needs the otel extra
+
+        return Tracing(app, routes, tracing.tracer)
+    return app
 
 
 def _leave_to_policy(request: HttpRequest, error: Exception) -> NoReturn:

@@ -15,7 +15,7 @@ from ledgerfold.api.settings import ApiSettings
 
 MOST_CLIENTS = 50_000  # for each allowance. Beyond it, the window that would close first is forgotten
 
-_PROBES = ("/health", "/ready", "/version", "/health/dependencies", "/metrics")
+PROBES = ("/health", "/ready", "/version", "/health/dependencies", "/metrics")
 _ROUNDING = 1e-6  # so that the error of a float never adds a second
 _PAGES_PER_CALL = 4  # live tabs use at most half of this allowance: at the defaults, six of them at full pace
 _ASSETS = "/docs/static/"
@@ -112,7 +112,7 @@ class RateLimits:
         if limit is not Limit.WINDOW:
             return self._buckets if limit is Limit.BUCKET else None
         path = normalize_path(scope["path"]).removeprefix("/frontend")  # as the router will read it
-        return None if path in _PROBES or path.startswith(_ASSETS) else self._apart.get(path, self._shared)
+        return None if path in PROBES or path.startswith(_ASSETS) else self._apart.get(path, self._shared)
 
     def _has_key(self, scope: Message) -> bool:
         """Any key exempts its holder on every route, so that an audit can page the whole log."""

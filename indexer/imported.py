@@ -11,6 +11,7 @@ from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import pack
+from ledgerfold.schema import counters
 from ledgerfold.schema.database import Connection
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import notify
@@ -67,6 +68,7 @@ async def append(log: Log, contract: str, span: Span, batch: Sequence[Imported])
             await cover(connection, number, hole, "imported")
         if events and events[0].id <= max(coverage.horizon(), coverage.horizon(contract)):
             await connection.execute("update ledgerfold.network set rewrites = rewrites + 1")
+        await counters.add(connection, "events_appended", {"import": len(new)})
     return len(new)
 
 

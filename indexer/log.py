@@ -16,6 +16,7 @@ from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.pages import Page
 from ledgerfold.indexer.stellar.position import END, Position, end_of, ledger_of, pack, position_at, unpack
 from ledgerfold.indexer.watchlist import Stream
+from ledgerfold.schema import counters
 from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.signals import Bell, notify
 
@@ -78,7 +79,8 @@ class Log:
                 await connection.execute(witness, [pack(events[-1].id)])
                 span = Span(page.after, page.through)
                 page_id = await insert_page(connection, stream.epoch, span, stream.ids, source, page.reply)
-                await self._insert_new(connection, events, encoded, stream.epoch, page_id)
+                new = await self._insert_new(connection, events, encoded, stream.epoch, page_id)
+                await counters.add(connection, "events_appended", {"poll": new})
             await notify(connection, page.through)
         stream.committed(page, revision)
         self.appended += len(events)
@@ -168,12 +170,13 @@ class Log:
 
     async def _insert_new(
         self, connection: Connection, events: Sequence[RawEvent], encoded: stored.Encoded, epoch: int, page_id: int
-    ) -> None:
-        """Coverage keeps a stream from repeating itself, so only a watch that overlaps `all` meets a logged id."""
+    ) -> int:
+        """Returns how many were new. Only a watch that overlaps `all` meets a logged id; coverage sees to the rest."""
         while True:
             try:
                 async with connection.transaction():
-                    return await stored.insert(connection, encoded, page_id)
+                    await stored.insert(connection, encoded, page_id)
+                return len(events)
             except UniqueViolation:
                 query = "select position from ledgerfold.log where position = any(%s)"
                 cursor = await connection.execute(query, [[pack(event.id) for event in events]])

@@ -22,7 +22,7 @@ from ledgerfold.indexer.stellar.position import Position, end_of, last_whole_led
 from ledgerfold.indexer.stellar.rpc import OutOfRange, RateLimited, Rpc, RpcError
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.indexer.watchlist import Stream
-from ledgerfold.schema import counters
+from ledgerfold.schema import counters, tracing
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Fenced
 from ledgerfold.schema.tasks import background, first_of
@@ -144,7 +144,8 @@ class _Tail:
         while True:
             began = time.monotonic()
             try:
-                await self._catch_up()
+                with tracing.unless_idle():
+                    await self._catch_up()
                 await asyncio.sleep(self._pace.poll_after(began) - time.monotonic())
             except RpcError as error:
                 logger.warning("The RPC failed; retrying", action="rpc_failed", reason=str(error))
@@ -168,9 +169,10 @@ class _Tail:
         return None
 
     async def _prepare(self, previous: Page | None = None) -> Prepared | None:
-        with self._poller.continuity.keeping_proof():
-            page = await self._fetch(previous)
-        return await self._log.prepare(self._stream, page) if page else None
+        with tracing.span("fetch", {"ledgerfold.watches": len(self._stream.ids)}):
+            with self._poller.continuity.keeping_proof():
+                page = await self._fetch(previous)
+            return await self._log.prepare(self._stream, page) if page else None
 
     async def _start(self) -> Position:
         """Chosen afresh until the first page commits, and further from the node's floor after each refusal."""
@@ -243,7 +245,9 @@ class _Tail:
         page = prepared.page
         if prepared.events:  # first, because a stop may come between the commit and the line after it
             self._rpc.keep(page.reply, whole=True)
-        await self._log.append(self._stream, prepared, source=str(self._rpc.endpoint))
+            tracing.not_idle()
+        with tracing.span("append", {"ledgerfold.events": len(prepared.events), "ledgerfold.through": page.through}):
+            await self._log.append(self._stream, prepared, source=str(self._rpc.endpoint))
         self._advanced_at = time.monotonic()
         if page.events:
             logger.info("Appended a page", action="append", events=len(page.events), through=page.through)

@@ -15,6 +15,7 @@ import msgspec
 from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.values import escape
+from ledgerfold.schema import tracing
 
 if TYPE_CHECKING:
     import aiohttp  # slow to load, and most commands that import this module make no call
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from ledgerfold.indexer.archive.recorder import Recorder
 
 T = TypeVar("T")
-Failure: TypeAlias = Literal["rate_limit", "timeout", "transport", "garbled", "too_large", "refused"]
+Failure: TypeAlias = Literal["rate_limit", "timeout", "transport", "garbled", "too_large", "out_of_range", "refused"]
 
 MAX_REPLY_BYTES = 32 * 2**20
 _LONGEST_RETRY_AFTER = 3600.0
@@ -38,6 +39,11 @@ class UpstreamError(Exception):
     ) -> None:
         super().__init__(message)
         self.kind, self.reply, self.retry_after = kind, reply, retry_after
+
+
+def method_of(reply: Reply) -> str:
+    """The RPC's method. A GET has no name but its path, which can hold any address."""
+    return reply.endpoint.rpartition("#")[2] if reply.method == "POST" else reply.method
 
 
 @contextmanager
@@ -115,6 +121,8 @@ class Upstream:
 
     def failed(self, reply: Reply, message: str, kind: Failure, retry_after: float = 0) -> UpstreamError:
         """Records a reply as a failure, and gives the error to raise."""
+        if self._recorder and not reply.error_message:
+            self._recorder.tally.add("rpc_failures", f"{self._label(reply)} {kind}")
         reply.error_message = message
         self.keep(reply)
         return UpstreamError(message, kind, reply, retry_after)
@@ -126,9 +134,22 @@ class Upstream:
     async def _call(
         self, name: str, reply: Reply, path: str, query: Mapping[str, str | int] | None = None, document: object = None
     ) -> Reply:
+        await self._pause()
+        if self._recorder:
+            self._recorder.tally.add("rpc_calls", self._label(reply))
+        known = {"ledgerfold.source": self.source_key, "server.address": urlsplit(self.endpoint.url).hostname or ""}
+        with tracing.span(method_of(reply), known, outgoing=True) as attributes:
+            try:
+                return await self._exchange(name, reply, path, query, document)
+            finally:
+                if reply.status_code:
+                    attributes["http.response.status_code"] = reply.status_code
+
+    async def _exchange(
+        self, name: str, reply: Reply, path: str, query: Mapping[str, str | int] | None, document: object
+    ) -> Reply:
         import aiohttp
 
-        await self._pause()
         began, retry_after = time.monotonic(), 0.0
         failure: tuple[str, Failure] | None = None
         try:
@@ -150,7 +171,10 @@ class Upstream:
             failure = f"{name} took more than {self._timeout:g} s", "timeout"
         except aiohttp.ClientError as error:  # its text can hold the URL
             failure = f"{name} broke off ({type(error).__name__})", "transport"
-        reply.collected_at, reply.latency_ms = datetime.now(UTC), round((time.monotonic() - began) * 1000)
+        seconds = time.monotonic() - began
+        reply.collected_at, reply.latency_ms = datetime.now(UTC), round(seconds * 1000)
+        if self._recorder:
+            self._recorder.tally.observe("rpc_seconds", self._label(reply), seconds)
         for replies in _gatherings.get():
             replies.append(reply)
         if (status := reply.status_code) and not 200 <= status < 300:  # whatever became of its body
@@ -163,6 +187,9 @@ class Upstream:
         if self._recorder:
             self._recorder.sample(reply)
         return reply
+
+    def _label(self, reply: Reply) -> str:
+        return f"{self.source_key} {method_of(reply)}"
 
     def _url(self, path: str) -> str:
         base = urlsplit(self.endpoint.url)

@@ -21,6 +21,7 @@ from ledgerfold.readmodel.family import Family
 from ledgerfold.readmodel.fold import Failure, Fold
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.store import Store
+from ledgerfold.schema import tracing
 from ledgerfold.schema.leases import held_jobs
 from ledgerfold.schema.signals import Signals
 from ledgerfold.schema.tasks import end
@@ -58,7 +59,7 @@ class Projector:
         self._factories: dict[str, Factory] = {}
         self._obstacles: dict[str, str] = {}  # why one cannot go on until an operator has seen to a child
         self._commit_by = 0.0
-        self._events = 0
+        self._events = self._events_flushed = 0
         self._reading: dict[str, asyncio.Task[tuple[list[RawEvent], Position]]] = {}  # ahead, for one deployment
 
     async def __aenter__(self) -> "Projector":
@@ -166,21 +167,16 @@ class Projector:
     async def _fold_next(
         self, watch: Watch, checkpoint: Checkpoint, covered: Span, coverage: Coverage, *, adopting: bool = True
     ) -> None:
-        after, settings = checkpoint.span.through, self._projection.settings_from(watch.settings)
-        span = Span(after, covered.through)
-        if factory := await self._factory(watch, checkpoint):
-            events, through, failures, _ = outcome = await factory.fold(span, coverage, settings)
-            if adopting:
-                await factory.adopt(watch, outcome, coverage)
-        else:
-            events, through = await self._read(watch, span, coverage.epoch)
-            if apart := set(checkpoint.basis.apart):
-                events = [event for event in events if event.contract not in apart]
-            numbers = await self._log.contracts.numbers({event.contract for event in events})
-            failures = await self._fold.apply(events, numbers, settings)
-            if failures and self._projection.halts:
-                through = just_before(failures[0].event.id)
+        after = checkpoint.span.through
+        known = {"ledgerfold.projection": self._name, "ledgerfold.deployment": watch.contract}
+        with tracing.unless_idle(), tracing.span("fold", known) as attributes:
+            span = Span(after, covered.through)
+            events, through, failures = await self._fold_some(watch, checkpoint, span, coverage, adopting)
+            attributes |= {"ledgerfold.events": len(events), "ledgerfold.failures": len(failures)}
+            if events:
+                tracing.not_idle()
         if failures and self._projection.halts:
+            events = [event for event in events if event.id <= through]
             (event, reason), failures = failures[0], []
             self._halts[watch.contract] = f"Event {event.id} failed: {reason}"
             logger.error(
@@ -205,6 +201,23 @@ class Projector:
             )
         if (commit := self._commit_is_due()) or events:
             await self._flush(failures, commit=commit)
+
+    async def _fold_some(
+        self, watch: Watch, checkpoint: Checkpoint, span: Span, coverage: Coverage, adopting: bool
+    ) -> tuple[Sequence[RawEvent], Position, list[Failure]]:
+        """The first events of a span, the position that they are folded up to, and those that failed."""
+        settings = self._projection.settings_from(watch.settings)
+        if factory := await self._factory(watch, checkpoint):
+            outcome = await factory.fold(span, coverage, settings)
+            if adopting:
+                await factory.adopt(watch, outcome, coverage)
+            return outcome[:3]
+        events, through = await self._read(watch, span, coverage.epoch)
+        if apart := set(checkpoint.basis.apart):
+            events = [event for event in events if event.contract not in apart]
+        numbers = await self._log.contracts.numbers({event.contract for event in events})
+        failures = await self._fold.apply(events, numbers, settings)
+        return events, just_before(failures[0].event.id) if failures and self._projection.halts else through, failures
 
     async def _read(self, watch: Watch, span: Span, epoch: int) -> tuple[list[RawEvent], Position]:
         ahead = self._reading.pop(watch.contract, None)
@@ -237,7 +250,8 @@ class Projector:
         self._fold.trim()
         checkpoints = [(watch, self._checkpoints[each]) for each, watch in self._moved.items()] if commit else []
         error = next(iter((self._obstacles | self._halts).values()), None)
-        self._store.write(changes, failures, checkpoints, error)
+        self._store.write(changes, failures, checkpoints, error, self._events - self._events_flushed)
+        self._events_flushed = self._events
         if commit:
             self._moved = {}
 

@@ -20,6 +20,7 @@ from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.failures import record
 from ledgerfold.readmodel.fold import Failure
 from ledgerfold.readmodel.tables import Row, Table
+from ledgerfold.schema import counters, tracing
 from ledgerfold.schema.database import Connection, Database, Fenced
 from ledgerfold.schema.signals import notify
 from ledgerfold.schema.tasks import end
@@ -36,6 +37,7 @@ class Store:
     def __init__(self, database: Database, build: Build) -> None:
         self._database, self._build = database, build
         self._revisions = {contract: checkpoint.revision for contract, checkpoint in build.checkpoints.items()}
+        self._uncommitted = 0  # events whose rows this transaction holds
         self._overwritten: set[str] = set()  # tables in which an unread insert has met a stored row
         self._connection: Connection | None = None  # its own: it is held while others are needed from the pool
         self._writing: asyncio.Task[None] | None = None
@@ -63,17 +65,26 @@ class Store:
         failures: Sequence[Failure],
         checkpoints: Sequence[tuple[Watch, Checkpoint]],
         error: str | None,
+        events: int,
     ) -> None:
-        """Starts writing, and with any checkpoints goes on to commit. The write before must have been awaited."""
+        """Starts writing, and with any checkpoints goes on to commit. The write before must have been awaited.
+
+        `events` is how many were folded since that write.
+        """
+        self._uncommitted += events
+        known = {"ledgerfold.projection": self._build.projection}
 
         async def write() -> None:
-            connection = await self._begin()
-            for table, changed in changes.items():
-                await self._write(connection, table, changed)
-            if failures:
-                await self._quarantine(connection, failures)
-            if checkpoints:
-                await self._commit(checkpoints, error)
+            with tracing.unless_idle(), tracing.span("commit" if checkpoints else "write", known):
+                if self._uncommitted:
+                    tracing.not_idle()
+                connection = await self._begin()
+                for table, changed in changes.items():
+                    await self._write(connection, table, changed)
+                if failures:
+                    await self._quarantine(connection, failures)
+                if checkpoints:
+                    await self._commit(checkpoints, error)
 
         self._writing = asyncio.create_task(write())
 
@@ -115,6 +126,9 @@ class Store:
         moved = await cursor.fetchall()
         if len(moved) != len(moves):
             raise Fenced
+        if events := self._uncommitted:
+            self._uncommitted = 0
+            await counters.add(connection, "events_folded", {f"{self._build.projection} {self._build.state}": events})
         await notify(connection, max(checkpoint.span.through for _, checkpoint in checkpoints))
         await connection.execute("commit")
         self._revisions |= {watch.contract: moved[0][0] for watch, _ in checkpoints}
@@ -131,6 +145,7 @@ class Store:
         connection = self._connection = self._connection or await self._database.connect()
         if connection.info.transaction_status == TransactionStatus.IDLE:
             await connection.execute("begin")
+            await self._database.check_history(connection)
             cursor = await connection.execute(
                 "select 1 from ledgerfold.builds where id = %s and state <> 'retired' for no key update",
                 [self._build.id],

@@ -11,7 +11,7 @@ import uvloop
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.embedded import default_folder, embedded_postgres
 from ledgerfold.schema.migrate import migrate
-from ledgerfold.scripts import stopping
+from ledgerfold.scripts import stopping, traces
 from ledgerfold.scripts.logs import logger
 from ledgerfold.scripts.settings import Settings
 
@@ -40,7 +40,7 @@ def pool(settings: Settings, conninfo: str, role: str) -> Database:
 
 def run_until_signal(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """A signal cancels the work, and then ends the command."""
-    with closing(uvloop.new_event_loop()) as loop:
+    with traces.exporting(), closing(uvloop.new_event_loop()) as loop:
         with stopping.signals_held():
             task = loop.create_task(work())
             stopping.on_signal(lambda: task.done() or loop.call_soon_threadsafe(task.cancel))

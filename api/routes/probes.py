@@ -18,6 +18,9 @@ from ledgerfold.api.lag import Halt, Lag, halt_of, lag_of
 from ledgerfold.api.metrics import Reading
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.settings import ApiSettings
+from ledgerfold.indexer.coverage import SCORING
+from ledgerfold.readmodel.builds import live_build
+from ledgerfold.readmodel.risk import queries
 from ledgerfold.readmodel.status import Status
 from ledgerfold.schema.database import is_passing
 
@@ -84,9 +87,14 @@ async def ready(request: HttpRequest) -> Response[bytes]:
 @get("/metrics")
 async def metrics(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
-    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.counters()))
-    body = generate_latest(Reading(backend.streams, None if isinstance(found, str) else found))
+    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.counters(), _markets(backend)))
+    body = generate_latest(Reading(backend.settings, backend.streams, None if isinstance(found, str) else found))
     return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4.removesuffix("; charset=utf-8"))
+
+
+async def _markets(backend: Backend) -> list[queries.Market]:
+    build = await live_build(backend.database, SCORING)
+    return await queries.markets(queries.Registry(backend.database, build, backend.settings.registry.methodology))
 
 
 async def _or_reason(backend: Backend, reading: Awaitable[T]) -> T | str:

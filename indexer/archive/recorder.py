@@ -18,8 +18,9 @@ from ledgerfold.indexer.archive.retention import check_retention
 from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.archive.writing import Entry, insert, row_of
 from ledgerfold.schema.backoff import Backoff
+from ledgerfold.schema.counters import Tally
 from ledgerfold.schema.database import Database, is_passing
-from ledgerfold.schema.tasks import end
+from ledgerfold.schema.tasks import all_of, end
 
 logger = structlog.get_logger()
 
@@ -33,6 +34,7 @@ class Recorder:
 
     def __init__(self, database: Database, settings: ArchiveSettings = DEFAULTS) -> None:
         self._database, self._settings = database, settings
+        self.tally = Tally(database)  # of every call, whether or not the archive is on
         self._sent: set[str] = set()
         self._redaction = Redaction((), settings.secrets)
         self._queue: deque[Entry] = deque()  # an entry stays until it is written, so the bounds cover it
@@ -43,9 +45,13 @@ class Recorder:
         self._sampled_since = time.monotonic()
 
     async def __aenter__(self) -> Self:
+        await self.tally.__aenter__()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        await all_of(self.tally.__aexit__(), self._finish())
+
+    async def _finish(self) -> None:
         if not self._writer:
             return
         try:

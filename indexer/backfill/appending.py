@@ -20,6 +20,7 @@ from ledgerfold.indexer.imported import accept_holes, cover, lacking
 from ledgerfold.indexer.log import Log, insert_page
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of
+from ledgerfold.schema import counters
 from ledgerfold.schema.database import Connection
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.signals import notify
@@ -94,6 +95,7 @@ async def append(log: Log, source: Source, wanted: Wanted, parts: Sequence[Part]
             "update ledgerfold.network set rewrites = rewrites + %s, passphrase = coalesce(passphrase, %s)",
             [int(behind), source.passphrase],
         )
+        await counters.add(connection, "events_appended", {"backfill": len(written)})
     return len(written)
 
 

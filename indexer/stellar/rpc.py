@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from ledgerfold.indexer.archive.replies import Reply
 from ledgerfold.indexer.stellar.endpoint import Endpoint
-from ledgerfold.indexer.upstream import MAX_REPLY_BYTES, Failure, Upstream, UpstreamError
+from ledgerfold.indexer.upstream import MAX_REPLY_BYTES, Failure, Upstream, UpstreamError, method_of
 
 if TYPE_CHECKING:
     from ledgerfold.indexer.archive.recorder import Recorder
@@ -42,7 +42,7 @@ class RateLimited(RpcError):
 
     def __init__(self, message: str, reply: Reply, retry_after: float) -> None:
         super().__init__(message, "rate_limit", reply, retry_after)
-        self.method = _method_of(reply)
+        self.method = method_of(reply)
 
 
 class OutOfRange(RpcError):
@@ -137,11 +137,12 @@ class Rpc(Upstream):
         if envelope.result is not None:
             return envelope.result
         failure = envelope.error or _Error(message="no result")
-        message = f"{_method_of(reply)} failed with {failure.code}: {self.quote(failure.message)}"
+        message = f"{method_of(reply)} failed with {failure.code}: {self.quote(failure.message)}"
+        if bounds := _RANGE.search(failure.message):
+            self.failed(reply, message, "out_of_range")
+            raise OutOfRange(message, reply, int(bounds[1]), int(bounds[2]))
         too_slow = failure.code == -32001 or "deadline exceeded" in failure.message
         error = self.failed(reply, message, "timeout" if too_slow else "refused" if envelope.error else "garbled")
-        if bounds := _RANGE.search(failure.message):
-            raise OutOfRange(message, reply, int(bounds[1]), int(bounds[2]))
         error.code = failure.code
         raise error
 
@@ -152,7 +153,3 @@ class Rpc(Upstream):
             return RateLimited(message, reply, retry_after)
         too_much = kind in ("timeout", "too_large") or reply.status_code in (408, 413, 504)
         return (TooMuch if too_much else RpcError)(message, kind, reply, retry_after)
-
-
-def _method_of(reply: Reply) -> str:
-    return reply.endpoint.rpartition("#")[2]

@@ -21,7 +21,7 @@ watch_option = click.option(
 @contextmanager
 def configured(only: Collection[str] | None = None) -> Iterator["Settings"]:
     """Yields the settings, with the log set up. A failure inside ends the command with its message."""
-    from ledgerfold.scripts import failures, logs, unused
+    from ledgerfold.scripts import failures, logs, traces, unused
     from ledgerfold.scripts.settings import load_settings
 
     logs.configure()
@@ -31,4 +31,6 @@ def configured(only: Collection[str] | None = None) -> Iterator["Settings"]:
         logs.configure(settings.log_level, settings.redact)
         if only is None:
             unused.log_unused()
+        if settings.otel_enabled:
+            traces.enable()
         yield settings

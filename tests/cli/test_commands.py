@@ -145,10 +145,10 @@ def test_variables_with_no_effect_are_named_once_and_stop_nothing(ledgerfold):
     (ledgerfold.folder / ".env").write_text(
         "REDIS_URL=redis://:hunter2@cache\nSTATS_CACHE_MS=soon\nDRAIN_MAX_MS=\nNODE_ENV=production\n"
     )
-    running = ledgerfold.start("run", "--watch", "all", OTEL_ENABLED="true", DB_POOL_MAX=2)
+    running = ledgerfold.start("run", "--watch", "all", NONCE_STORE="redis", DB_POOL_MAX=2)
     running.until(lambda: running.logged("append") and running.logged("listening"))
     assert [line["names"] for line in running.logged("ignored_settings")] == [
-        ["OTEL_ENABLED", "REDIS_URL", "STATS_CACHE_MS"]
+        ["NONCE_STORE", "REDIS_URL", "STATS_CACHE_MS"]
     ]
     assert "hunter2" not in running.stderr
 
