@@ -64,7 +64,7 @@ async def read_rows(
     contract = deployment_of(state.coverage, projection, contract)
     selection = Selection(contract, equal, 1) if key else Selection(contract, equal, limit, after, descending)
     build = state.build(projection)
-    rows, checkpoint = await select(backend.database, build, table, selection) if build else Found([], None)
+    rows, checkpoint = await select(backend.reads, build, table, selection) if build else Found([], None)
     covered = Covered(
         contract,
         *ledgers_of(checkpoint.span if checkpoint and contract != MARKETS else None),
