@@ -141,6 +141,10 @@ async def drop_retired(database: Database) -> None:
             await connection.execute(SQL("drop schema if exists {} cascade").format(schema))
 
 
+async def set_error(database: Database, build: Build, error: str | None) -> None:
+    await database.rows("update ledgerfold.builds set error = %s where id = %s", [error, build.id])
+
+
 async def note_error(database: Database, projection: str, error: str) -> None:
     await database.rows(
         "update ledgerfold.builds set error = %s where projection = %s and state <> 'retired'", [error, projection]

@@ -178,7 +178,13 @@ async def _follow_live_build(log: Log, signals: Signals, projection: Projection)
     live = await builds.live_build(log.database, projection.name)
     if live and live.version >= projection.version:
         refuse_older(projection, live.version)
+        changed = (
+            f"The projection {projection.name!r} has changed since its tables were built, and is still version "
+            f"{projection.version}. Raise its version, or run `ledgerfold reindex {projection.name}`."
+        )
         if live.fingerprint == projection.fingerprint:
+            if live.error == changed:  # it was another worker's code that differed
+                await builds.set_error(log.database, live, None)
             with suppress(Outdated):
                 async with Projector(log, projection, live) as projector:
                     with suppress(Fenced):
@@ -187,10 +193,8 @@ async def _follow_live_build(log: Log, signals: Signals, projection: Projection)
         elif projection.rebuilds:
             logger.info("A projection's code has changed; rebuilding", action="changed", projection=projection.name)
         else:
-            raise LedgerfoldError(
-                f"The projection {projection.name!r} has changed since its tables were built, and is still version "
-                f"{projection.version}. Raise its version, or run `ledgerfold reindex {projection.name}`."
-            )
+            await builds.set_error(log.database, live, changed)
+            raise LedgerfoldError(changed)
 
     async def rebuild_unless_done() -> None:
         now = await builds.live_build(log.database, projection.name)
