@@ -12,6 +12,7 @@ from ledgerfold.readmodel import indexes
 from ledgerfold.readmodel.builds import Build, names
 from ledgerfold.readmodel.deployments import Checkpoint
 from ledgerfold.readmodel.tables import Table
+from ledgerfold.schema import tracing
 from ledgerfold.schema.database import Connection, Database
 
 # A table can grow faster than it is analyzed, and then sorting all of it looks as cheap as walking an index.
@@ -43,7 +44,8 @@ async def along_indexes(
     """
 
     async def fetch(connection: Connection) -> list[tuple[Any, ...]]:
-        cursor = await AsyncClientCursor(connection).execute(_FOLLOW_INDEXES + query, values)
+        with tracing.select(query):
+            cursor = await AsyncClientCursor(connection).execute(_FOLLOW_INDEXES + query, values)
         return await (await cursor.set_result(-1)).fetchall()
 
     return await database.run(fetch)

@@ -1,12 +1,13 @@
 """Where spans begin. It imports no library, and makes no span until `scripts/otel.py` gives it a tracer."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
+    from psycopg.sql import Composable
 
 Attributes: TypeAlias = dict[str, str | int]
 
@@ -36,6 +37,16 @@ def span(name: str, known: Mapping[str, str | int] | None = None, *, outgoing: b
             yield attributes
         finally:
             current.set_attributes(attributes)
+
+
+def select(query: "Composable") -> AbstractContextManager[object]:
+    """For a cursor that its connection did not make, which psycopg's instrumentation never sees."""
+    if tracer is not None:
+        from opentelemetry.trace import get_current_span
+
+        if get_current_span().is_recording():
+            return span("select", {"db.system": "postgresql", "db.statement": query.as_string()}, outgoing=True)
+    return nullcontext()
 
 
 @contextmanager
