@@ -23,6 +23,7 @@ from ledgerfold.scripts.importing import import_ourdao
 from tests.api.serving import serving
 from tests.dao.folding import CONTRACT, Folded, Stored
 from tests.dao.test_fold_scenarios import SCENARIOS, chain_of
+from tests.docs.pages import block
 from tests.indexing import needs_shared
 from tests.processes import Commands
 
@@ -472,7 +473,8 @@ def test_running_on_the_old_database_itself_harms_none_of_its_tables(old, chain,
     # As for a role named ledgerfold, whose search path starts with our schema.
     url = make_conninfo(old.url, options="-csearch_path=ledgerfold,public")
     with Commands(DATABASE_URL=url, SOROBAN_RPC_URL=node.url, CONTRACT_ID=CONTRACT) as ledgerfold:
-        done = ledgerfold.run("import-ourdao", url)
+        _, *written, _ = block("docs/moving-from-ourdao.md", "sh").split()
+        done = ledgerfold.run(*written, url)
         assert (done.code, done.stdout.splitlines()[-1]) == (0, "None.")
         assert [line["total"] for line in done.logged("import")] == [5]
         join(chain, 3)
