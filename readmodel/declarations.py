@@ -1,6 +1,7 @@
 """The types that events and tables are declared with, and how an annotation is taken apart."""
 
 import inspect
+import sys
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
@@ -17,8 +18,8 @@ class DeclarationError(LedgerfoldError):
 
 def callers_line() -> str:
     """The file and line from which the running function was called."""
-    frame = inspect.stack(0)[2]
-    return f"{frame.filename}:{frame.lineno}"
+    frame = sys._getframe(2)  # inspect.stack would search every loaded module for each frame
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def untyped_field_in(declared: type) -> str | None:
