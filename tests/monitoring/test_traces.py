@@ -79,7 +79,8 @@ def test_both_halves_of_run_trace_their_work_and_not_their_waiting(ledgerfold, c
     running.until(caught_up(ledgerfold, chain))
     with httpx.Client(base_url=ledgerfold.url, trust_env=False) as client:
         for _ in range(2):
-            client.get("/api/v1/models/token/movements", headers={"traceparent": f"00-{TRACE}-{PARENT}-01"})
+            traced = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+            client.get(f"/api/v1/models/token/movements?contract={history.contract}", headers=traced)
         client.get("/nowhere")
         with client.stream("GET", "/api/v1/events/stream") as stream:
             lines = stream.iter_lines()
