@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 import psycopg
@@ -46,8 +47,10 @@ class PollSettings(Struct, frozen=True):
 
 
 class Poller:
-    def __init__(self, log: Log, rpc: Rpc, settings: PollSettings) -> None:
-        self.log, self.rpc, self.settings = log, rpc, settings
+    def __init__(
+        self, log: Log, rpc: Rpc, settings: PollSettings, plan: Callable[[Coverage], list[list[str]]] = plan_streams
+    ) -> None:
+        self.log, self.rpc, self.settings, self._plan = log, rpc, settings, plan
         self.continuity = Continuity(log, rpc, settings.passphrase)
         self.turn = asyncio.Semaphore(_CONCURRENT_FETCHES)
         self._adopted = log.adoptions.upcoming()
@@ -63,7 +66,7 @@ class Poller:
                 if coverage.halt:
                     await self._sit_out(coverage)
                     continue
-                await self._follow(coverage, plan_streams(coverage), running=[], due=0)
+                await self._follow(coverage, self._plan(coverage), running=[], due=0)
             except Fenced:
                 logger.info("Another writer moved a stream; starting again from its coverage", action="fenced")
             except Reorg as reorg:
@@ -104,7 +107,7 @@ class Poller:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._adopted.wait(), due - time.monotonic())
             now = await self._look()
-            work_now = outline(now, plan := plan_streams(now))
+            work_now = outline(now, plan := self._plan(now))
             if (now.halt, now.epoch) != (planned.halt, planned.epoch):
                 return None
             if is_due := time.monotonic() >= due:

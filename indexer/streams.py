@@ -1,5 +1,7 @@
 """Which contracts to poll together."""
 
+from collections.abc import Callable
+
 from ledgerfold.indexer.coverage import ALL, Coverage
 from ledgerfold.indexer.stellar.pager import MAX_CONTRACTS
 from ledgerfold.indexer.stellar.position import ledger_of
@@ -7,9 +9,9 @@ from ledgerfold.indexer.stellar.position import ledger_of
 _NEAR = 10  # ledgers that a contract may be fetched again for, to share a request with one that is behind it
 
 
-def plan_streams(coverage: Coverage) -> list[list[str]]:
+def plan_streams(coverage: Coverage, is_ours: Callable[[str], bool] = bool) -> list[list[str]]:
     """Contracts share a stream when their cursors are close, so one that starts late holds no other up."""
-    polled = {contract: watch for contract, watch in coverage.watches.items() if watch.polled}
+    polled = {contract: watch for contract, watch in coverage.watches.items() if watch.polled and is_ours(contract)}
     ledgers = {each: ledger_of(span.through) if (span := coverage.of(each)) else -2 * _NEAR for each in polled}
     streams: list[list[str]] = []
     if everything := polled.pop(ALL, None):

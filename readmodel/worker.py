@@ -1,4 +1,4 @@
-"""The worker: the poller and one projector for each projection, each under its lease."""
+"""The worker: a poller and one projector for each projection, which workers share through leases."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -14,6 +14,7 @@ from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.archive.retention import sweep_daily
 from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.coverage import read_coverage
+from ledgerfold.indexer.lanes import Lanes
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
 from ledgerfold.indexer.sealing import keep_sealed
@@ -21,6 +22,7 @@ from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import end_of
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.readmodel import builds, failures
+from ledgerfold.readmodel.children import Child
 from ledgerfold.readmodel.deployments import is_bound
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Outdated, Projector
@@ -28,7 +30,7 @@ from ledgerfold.readmodel.rebuild import Superseded, rebuild, rebuild_lease, ref
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.schema.leases import Lease
+from ledgerfold.schema.leases import Lease, Share
 from ledgerfold.schema.migrate import migrate, until_superseded
 from ledgerfold.schema.processes import keep_watch, show_life
 from ledgerfold.schema.signals import Signals
@@ -62,17 +64,18 @@ async def run_worker(
     # Recording the list could wait for ever behind a frozen worker, so the watch is kept from the start.
     await first_of(keep_watch(database), _persistently(partial(_record, database, wanted, fold_settings, observing)))
     async with AsyncExitStack() as stack:
-        polling = []
+        polling, share = [], Share()
         if endpoint:
             recorder = await stack.enter_async_context(Recorder(database, archive))
             rpc = await stack.enter_async_context(Rpc(endpoint, recorder))
-            polling = [_leased(database, "poller", Poller(log, rpc, settings).run)]
+            lanes = Lanes(database, share)
+            polling = [lanes.run(partial(_persistently, Poller(log, rpc, settings, lanes.plan).run))]
         signals = await stack.enter_async_context(Signals(database))
         await first_of(
             keep_watch(database),
             until_superseded(database),
             *polling,
-            *(_fold_once_bound(log, signals, each) for each in projections),
+            *(_fold_once_bound(log, signals, each, share) for each in projections),
             *(_persistently(partial(each, database, signals)) for each in followers),
             _persistently(partial(_sweep, database)),
             _persistently(partial(sweep_daily, database, archive.prune_batch)),
@@ -92,7 +95,7 @@ async def fold_observations(database: Database, projection: Projection) -> None:
 
     if goal > end_of(0):
         async with Signals(database) as signals:
-            await first_of(reached(), _fold_once_bound(Log(database), signals, projection))
+            await first_of(reached(), _fold_once_bound(Log(database), signals, projection, Share()))
 
 
 async def _join(database: Database) -> None:
@@ -121,16 +124,14 @@ async def _persistently(work: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await work()
-        except psycopg.OperationalError as error:
+        except psycopg.Error as error:
+            if not (isinstance(error, psycopg.OperationalError) or is_passing(error)):
+                raise
             logger.warning("The database failed; retrying", action="database_failed", reason=reason_of(error))
             await backoff.wait()
 
 
-async def _leased(database: Database, job: str, work: Callable[[], Awaitable[None]]) -> None:
-    await Lease(database, job).run(partial(_persistently, work))
-
-
-async def _fold_once_bound(log: Log, signals: Signals, projection: Projection) -> None:
+async def _fold_once_bound(log: Log, signals: Signals, projection: Projection, share: Share) -> None:
     """Another worker may bind a contract to it later, and then this one must be able to stand in."""
     while True:
         committed = signals.upcoming()
@@ -139,7 +140,10 @@ async def _fold_once_bound(log: Log, signals: Signals, projection: Projection) -
         await committed.wait()
     # By version, so that an older worker keeps the live build moving while a newer one rebuilds.
     job = f"projection:{projection.name}:{projection.version}"
-    await _leased(log.database, job, partial(_keep_folded, log, signals, projection))
+    # A move would throw a rebuild away. A factory stays too, since a poller beside it hears of a child at once.
+    movable, rebuilding = Child not in projection.row_types, rebuild_lease(log, projection).job
+    lease = Lease(log.database, job, share, movable=movable, pinned_by=rebuilding)
+    await lease.run(partial(_persistently, partial(_keep_folded, log, signals, projection)))
 
 
 async def _keep_folded(log: Log, signals: Signals, projection: Projection) -> None:

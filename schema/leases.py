@@ -26,41 +26,67 @@ class _Lost(Exception):
     pass
 
 
+class Share:
+    """The leases of one worker that count as its load."""
+
+    def __init__(self) -> None:
+        self.holder = uuid4()
+        self.turn = asyncio.Lock()  # each claim must count those before it, or two workers would swap all their jobs
+
+
 class Lease:
-    def __init__(self, database: Database, job: str) -> None:
-        self._database = database
-        self._claim = {"job": job, "holder": uuid4(), "term": TERM}
+    def __init__(
+        self,
+        database: Database,
+        job: str,
+        share: Share | None = None,
+        *,
+        movable: bool = False,
+        pinned_by: str | None = None,
+    ) -> None:
+        """A movable job is also taken from a worker whose share is two larger, except while `pinned_by` is held."""
+        self.job = job
+        self._database, self._share, self._movable = database, share or Share(), movable
+        self._claim = {"job": job, "holder": self._share.holder, "term": TERM, "pinned_by": pinned_by}
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         """Does the work while holding the lease. If another takes it, the work is cancelled and later begun again."""
         try:
             while True:
-                while not await self._take(if_unreachable=False):  # noqa: ASYNC110 - the holder is another process
+                while not await self._ask():  # noqa: ASYNC110 - the holder is another process
                     await asyncio.sleep(_ASK_EVERY)
                 with suppress(_Lost):
                     return await first_of(work(), self._keep())
         finally:
             await self._release()
 
+    async def _ask(self) -> bool:
+        async with self._share.turn:
+            return await self._take(waiting=True)
+
     async def _keep(self) -> NoReturn:
         await asyncio.sleep(RENEW_EVERY)
-        while await self._take(if_unreachable=True):  # noqa: ASYNC110
+        while await self._take(waiting=False):  # noqa: ASYNC110
             await asyncio.sleep(RENEW_EVERY)
         raise _Lost
 
-    async def _take(self, *, if_unreachable: bool) -> bool:
+    async def _take(self, *, waiting: bool) -> bool:
         try:
             return bool(
                 await self._database.rows(
                     """insert into ledgerfold.leases values (%(job)s, %(holder)s, now() + %(term)s)
                        on conflict (job) do update set holder = excluded.holder, expires_at = excluded.expires_at
-                       where leases.holder = excluded.holder or leases.expires_at < now()
+                       where leases.holder = excluded.holder or leases.expires_at < now() or %(may_move)s and (
+                           select count(*) filter (where l.holder = leases.holder)
+                                   > count(*) filter (where l.holder = excluded.holder) + 1
+                               and count(*) filter (where l.job = %(pinned_by)s) = 0
+                           from ledgerfold.leases l where l.expires_at > now())
                        returning 1""",
-                    self._claim,
+                    self._claim | {"may_move": waiting and self._movable},
                 )
             )
         except psycopg.OperationalError:
-            return if_unreachable
+            return not waiting  # a holder works on while the database is away
 
     async def _release(self) -> None:
         with suppress(psycopg.Error, TimeoutError):  # it expires by itself

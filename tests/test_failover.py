@@ -13,8 +13,11 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from ledgerfold.indexer.simulator import xdr
+from ledgerfold.readmodel.token.tables import Account
 from ledgerfold.schema.embedded import embedded_postgres
 from ledgerfold.schema.embedded.cluster import Cluster
+from tests import indexing
 from tests.api.serving import ANA, BO, TOKEN, Client, transfer
 from tests.processes import Commands, free_port, until
 
@@ -43,12 +46,12 @@ def test_a_standby_takes_over_from_a_worker_that_stops_in_a_transaction(chain, n
         ledgerfold.start("api")
         first = ledgerfold.start("worker", "--watch", f"{TOKEN}=token")
         first.until(lambda: has_received(ledgerfold, 5))
-        standby = ledgerfold.start("worker")
         # Holding the checkpoint stops the first worker with its rows written and its locks taken.
         blocker.execute("select from ledgerfold.checkpoints for update")
         pay(chain, 2)
         until(lambda: blocker.execute("select count(*) from pg_locks where not granted").fetchone()[0])
         first.send(blow)
+        standby = ledgerfold.start("worker")  # any sooner, and it would have taken the folding as its share
         blocker.rollback()
         pay(chain, 3)
         standby.until(lambda: has_received(ledgerfold, 10))
@@ -56,6 +59,42 @@ def test_a_standby_takes_over_from_a_worker_that_stops_in_a_transaction(chain, n
         pay(chain, 1)
         standby.until(lambda: has_received(ledgerfold, 11))
         assert len(ledgerfold.get("/api/v1/models/token/movements")["items"]) == 11
+
+
+async def test_two_workers_share_contracts_and_projections_and_one_takes_all_when_the_other_stops(indexer, chain, node):
+    async def loads():
+        query = """select array_agg(split_part(job, ':', 1) order by job) from ledgerfold.leases
+                   where job similar to '(poller|projection)%' group by holder order by 1"""
+        return [jobs for (jobs,) in await indexer.database.rows(query)]
+
+    async def holds(*sizes):
+        return sorted(map(len, await loads())) == list(sizes)
+
+    async def pay_with_each():
+        for contract in contracts:
+            transfer(chain, contract=contract)
+        chain.close()
+        await indexer.catch_up()
+        assert await indexer.logged_ids() == [event["id"] for event in chain.events]
+        assert await indexer.rows(Account, contracts[-1]) == sorted(
+            [Account(ANA, sent=(paid := 5 * len(chain.events) // 75), net=-paid), Account(BO, received=paid, net=paid)],
+            key=lambda account: account.address,
+        )
+
+    contracts, second = [xdr.contract(n) for n in range(1, 76)], indexing.Indexer(indexer.database, chain, node.url)
+    await indexer.watch(dict.fromkeys(contracts, ("token",)))
+    indexer.start()
+    await pay_with_each()
+    assert await loads() == [["poller", "poller", "poller", "projection"]]
+    second.start()
+    try:
+        await second.run_until(lambda: holds(2, 2))
+        await pay_with_each()
+        assert all("poller" in jobs for jobs in await loads())
+    finally:
+        await second.stop()
+    await pay_with_each()
+    assert await holds(4)
 
 
 def test_everything_goes_on_after_postgres_restarts(chain, node):

@@ -1,12 +1,13 @@
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
 
 from ledgerfold.schema import leases, tasks
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Database
-from ledgerfold.schema.leases import Lease, held_jobs
+from ledgerfold.schema.leases import Lease, Share, held_jobs
 from ledgerfold.schema.signals import Signals, notify
 from ledgerfold.schema.tasks import background, first_of
 from tests.indexing import until
@@ -53,6 +54,40 @@ async def test_work_stops_when_its_lease_is_taken_and_resumes_when_that_expires(
         await until(lambda: not working)
         await database.rows("update ledgerfold.leases set expires_at = now()")
         assert await until(lambda: working) == ["ours"]
+
+
+async def test_jobs_spread_evenly_and_then_stay_and_a_pinned_one_does_not_move(database, working):
+    async def worker(name):
+        async def work(job):
+            working.append((name, job))
+            await asyncio.Event().wait()
+
+        share = Share()
+        await first_of(
+            *(
+                Lease(database, job, share, movable=True, pinned_by=f"pin {job}").run(partial(work, job))
+                for job in "abcde"
+            )
+        )
+
+    async def renewed(times):
+        renewals = set()
+        while len(renewals) < times:
+            renewals.update(await database.rows("select expires_at from ledgerfold.leases where job = 'a'"))
+
+    pin = "insert into ledgerfold.leases values ('pin ' || %s, gen_random_uuid(), 'infinity')"
+    for job in "abcd":
+        await database.rows(pin, [job])
+    async with background(worker("first")):
+        await until(lambda: len(working) == 5)
+        async with background(worker("second")):
+            await until(lambda: len(working) > 5)
+            await renewed(5)
+            assert working[5:] == [("second", "e")]
+            await database.rows("delete from ledgerfold.leases where job like 'pin%'")
+            await until(lambda: len(working) > 6)
+            await renewed(5)
+            assert [name for name, _ in working[5:]] == ["second", "second"]
 
 
 async def test_signals_survive_a_killed_listener(database):
