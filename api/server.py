@@ -24,6 +24,7 @@ from ledgerfold.api.backend import Backend
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.schema.errors import LedgerfoldError
+from ledgerfold.schema.migrate import until_superseded
 from ledgerfold.schema.tasks import first_of
 
 __all__ = ["ApiSettings", "run_api"]
@@ -89,7 +90,7 @@ class _Site:
             jobs += [backend.trend.keep()] if backend.settings.console else []
             jobs += [backend.replica.watch()] if backend.replica else []
             try:
-                await first_of(self._until_renewed(), *jobs)
+                await first_of(self._until_renewed(), until_superseded(backend.database), *jobs)
             finally:
                 backend.streams.close()  # their clients come back with the id of their last frame
 

@@ -34,7 +34,7 @@ _EXCESS = f"""
         when rolcreaterole then 'may create roles'
         when r.oid in (select nspowner from ours union select relowner from tables) then 'owns Ledgerfold''s tables'
         when r.oid = (select datdba from pg_database where datname = current_database()) then 'owns the database'
-        else (select 'may write to ' || min(t.oid::regclass::text) from tables t
+        else (select 'may write to ' || min(relnamespace::regnamespace || '.' || relname) from tables t
               where not (relnamespace = 'ledgerfold'::regnamespace and relname = any(%(written)s)) and (
                   has_table_privilege(r.oid, t.oid, 'delete, truncate, trigger')
                   or has_any_column_privilege(r.oid, t.oid, 'insert, update')))
