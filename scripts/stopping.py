@@ -24,6 +24,11 @@ def carry_on() -> None:
     on_signal(lambda: None)
 
 
+def leave_ctrl_c_to_child() -> None:
+    """In psql it only cancels a query. Unlike SIG_IGN, a handler is not inherited."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+
 def on_signal(stop: Callable[[], object]) -> None:
     """Calls `stop` once. If tidying then hangs, as on a frozen database, we leave: every write is a transaction."""
 

@@ -17,7 +17,7 @@ from psycopg.conninfo import make_conninfo
 from ledgerfold.schema.embedded.account import Account
 from ledgerfold.schema.embedded.folders import default_folder
 from ledgerfold.schema.embedded.locks import is_held, locked
-from ledgerfold.schema.embedded.programs import find_programs
+from ledgerfold.schema.embedded.programs import find_programs, programs_of
 from ledgerfold.schema.errors import LedgerfoldError
 
 SUPERUSER = "ledgerfold"
@@ -118,7 +118,7 @@ class Cluster:
         with locked(self.server_lock) as lock:
             if not self.data.exists():
                 self._create(account, lock)
-            programs = find_programs(account, int((self.data / "PG_VERSION").read_text()))
+            programs = programs_of(self.data)
             if self.socket_folder != self.data:
                 account.make_private_folder(self.socket_folder)
             self._clear_stale_files()

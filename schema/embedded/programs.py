@@ -33,6 +33,11 @@ def find_programs(account: Account, major: int | None = None) -> Path:
     return _downloaded(major)
 
 
+def programs_of(data: Path) -> Path:
+    """The folder of programs for the cluster in `data`."""
+    return find_programs(Account.for_cluster(data), int((data / "PG_VERSION").read_text()))
+
+
 def _machine_folders() -> Iterator[Path]:
     if postgres := shutil.which("postgres"):
         yield Path(postgres).resolve().parent

@@ -32,6 +32,7 @@ def test_help_lists_the_commands_and_loads_nothing_heavy(unconfigured):
         "archive",
         "backfill",
         "demo",
+        "embedded",
         "export",
         "gap",
         "import-ourdao",
