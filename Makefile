@@ -30,7 +30,7 @@ replay-failed: .venv/.linked ## Fold quarantined events again
 test: .venv/.dev ## Run the tests, on a real PostgreSQL
 	@exec $(BIN)/pytest $(JOBS) -m "not services" $(ARGS)
 
-test-all: .venv/.dev ## Run them with those that need PgBouncer too
+test-all: .venv/.dev ## Run them with those that need another program, or that install the wheel
 	@exec $(BIN)/pytest $(JOBS) $(ARGS)
 
 soak: .venv/.dev ## Run the simulation of faults over many seeds

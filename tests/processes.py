@@ -51,7 +51,8 @@ class Commands:
     They inherit no setting, and unless told otherwise their RPC is a loopback port that refuses connections.
     """
 
-    def __init__(self, **variables):
+    def __init__(self, command=COMMAND, **variables):
+        self._command = command
         self._stack = ExitStack()
         self.folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
         self.folder.chmod(0o711)  # for the embedded server's account, when we are root
@@ -80,7 +81,7 @@ class Commands:
     def start(self, *arguments, terminal=None, **variables):
         """`terminal` is a pseudo-terminal's descriptor, to use as stderr."""
         environment = {name: str(value) for name, value in (self.variables | variables).items()}
-        return self._stack.enter_context(Process(arguments, self.folder, environment, terminal))
+        return self._stack.enter_context(Process([self._command, *arguments], self.folder, environment, terminal))
 
     def run(self, *arguments, **variables):
         process = self.start(*arguments, **variables)
@@ -100,7 +101,7 @@ class Process:
         self._stdout, self._stderr = outputs / "stdout", outputs / "stderr"
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             self._popen = subprocess.Popen(
-                [COMMAND, *arguments],
+                arguments,
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
