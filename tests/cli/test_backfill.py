@@ -28,4 +28,7 @@ def test_a_killed_backfill_carries_on_and_verifies(ledgerfold, database_url, his
     assert resumed.code == 0
     assert "Backfilled 30 events from 1 ledgers" in resumed.stdout
     assert "Rebuilt token from 300 events" in resumed.stdout
+    with psycopg.connect(database_url) as looking:
+        appended = "select label, value from ledgerfold.counters where name = 'events_appended'"
+        assert looking.execute(appended).fetchall() == [("backfill", 300)]
     assert ledgerfold.run("verify").code == 0

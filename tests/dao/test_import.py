@@ -17,6 +17,7 @@ from ledgerfold.indexer.stellar.position import end_of, position_at
 from ledgerfold.indexer.stellar.values import to_javascript
 from ledgerfold.readmodel.dao import dao, tables
 from ledgerfold.readmodel.dao.importing import causes, source
+from ledgerfold.schema.counters import read_counters
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts import fixtures
 from ledgerfold.scripts.importing import import_ourdao
@@ -210,6 +211,7 @@ async def test_later_import_adds_only_what_neither_has_and_the_chain_s_bytes_win
     await indexer.catch_up()
     await assert_folded_as_the_chain_would_be(indexer, chain)
     assert [event.type for event in await indexer.logged()] == ["imported", "contract", "imported", "contract"]
+    assert (await read_counters(database))["events_appended"] == {"import": 2, "poll": 2}
     assert (await indexer.coverage()).rewrites == 0
 
 
