@@ -7,7 +7,7 @@ EDITABLE := --no-build-isolation --config-settings editable_mode=strict --editab
 # Tests spend much of their time waiting, so three at once pay off even on two cores.
 JOBS ?= -n 3
 
-.PHONY: help demo run reindex replay-failed test test-all soak lint format bench clean FORCE
+.PHONY: help demo run reindex replay-failed test test-all soak lint format docs bench clean FORCE
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -45,6 +45,9 @@ lint: .venv/.dev ## Check style, types and the direction of imports
 format: .venv/.dev ## Format the code and sort its imports
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
+
+docs: .venv/.dev ## Write the reference pages and .env.example from the code
+	@exec $(BIN)/python -m tests.docs.generate
 
 bench: .venv/.dev ## Run the benchmarks
 	@exec $(BIN)/python -m tests.bench $(ARGS)

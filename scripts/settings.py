@@ -94,7 +94,7 @@ class _Database:
     database_url: str | None = setting(forms.CONNINFO)
     """Your own PostgreSQL, as a `postgresql://` URL or a libpq connection string."""
     database_read_url: str | None = setting(forms.CONNINFO)
-    """A [streaming replica](scaling.md) for the API to read from. Workers and all writes use the primary."""
+    """A [streaming replica](scaling.md#replicas) for the API to read from. Workers and all writes use the primary."""
     # libpq reads these itself. They are here to be checked, and because any of them turns the embedded server off.
     pghost: str | None = setting(_NAME)
     """The server's host, or its socket's folder."""

@@ -53,7 +53,10 @@ def is_understood(words):
             return False
         words = words[1:]
     known = {"--help", *(name for each in command.params for name in each.opts)}
-    return set(re.findall(r"(?<![\w-])--[\w-]+", " ".join(words))) <= known
+    return (
+        command.context_settings.get("ignore_unknown_options")
+        or set(re.findall(r"(?<![\w-])--[\w-]+", " ".join(words))) <= known
+    )
 
 
 @each_page
@@ -90,7 +93,7 @@ def test_blocks_parse(page):
 def test_each_page_with_examples_is_read_by_a_test():
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
     with_examples = [page for page in PAGES if any(blocks(page, each) for each in ("sh", "python", "sql", "html"))]
-    assert [page for page in with_examples if f'{os.path.basename(page)}"' not in tests] == []
+    assert [page for page in with_examples if not re.search(f"[/'\"]{os.path.basename(page)}['\"]", tests)] == []
 
 
 def test_the_readme_leads_to_every_page():

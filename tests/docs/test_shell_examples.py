@@ -76,13 +76,10 @@ def test_a_lake_is_backfilled(run, chain, tmp_path):
     assert "Backfilled 30 events" in "".join(run(block("docs/backfill.md", "sh"), ours))
 
 
-def test_psql_reaches_the_embedded_server_and_finds_a_transaction(run, commands, chain):
-    cluster, tx = commands.folder / "data/cluster", chain.events[0]["txHash"]
-    written = "ced297df9a2f6a65269e111f5bd6de49b9e03b64a2d082108dbe92f7ccd57846"
-    ours = {"~/.local/share/ledgerfold/data/cluster": cluster, written: tx, written[:8]: tx[:8]}
-    use_its_psql = f"PATH=$(dirname $(cut -d ' ' -f 1 {cluster}/postmaster.opts)):$PATH\n"
+def test_psql_reaches_the_embedded_server_and_finds_a_transaction(run, chain):
+    tx, written = chain.events[0]["txHash"], "ced297df9a2f6a65269e111f5bd6de49b9e03b64a2d082108dbe92f7ccd57846"
     query = f"{block('docs/database.md', 'sh', 'psql').strip()} <<'END'\n{block('docs/database.md', 'sql')}END"
-    *_, row, count = run(RUN + use_its_psql + query, ours, DATABASE_URL="")
+    *_, row, count = run(RUN + query, {written: tx, written[:8]: tx[:8]}, DATABASE_URL="")
     assert (row.split()[:3], count) == ([TOKEN, "|", "transfer"], "(1 row)")
 
 
