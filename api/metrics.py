@@ -1,4 +1,4 @@
-"""The status as Prometheus metrics. All but the counts of streams come from the database, so every copy agrees."""
+"""The status as Prometheus metrics. All but streams and reads come from the database, so every copy agrees."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,13 +17,18 @@ from ledgerfold.schema.counters import BUCKETS, SUM, Counters, Name
 
 class Reading(Collector):
     def __init__(
-        self, settings: ApiSettings, streams: Streams, stored: tuple[Status, Counters, list[Market]] | None
+        self,
+        settings: ApiSettings,
+        streams: Streams,
+        reads: Mapping[str, int],
+        stored: tuple[Status, Counters, list[Market]] | None,
     ) -> None:
-        self._settings, self._streams, self._stored = settings, streams, stored
+        self._settings, self._streams, self._reads, self._stored = settings, streams, reads, stored
 
     def collect(self) -> Iterator[Metric]:
         yield _gauge("database_up", "Whether the status could be read", self._stored is not None)
         yield from _of_streams(self._streams)
+        yield _counters("ledgerfold_replica_reads", "Queries meant for a replica", ["answered_by"], self._reads)
         if self._stored:
             status, counters, markets = self._stored
             yield from _of_log(status, self._settings)

@@ -54,7 +54,6 @@ async def test_a_read_on_any_copy_shows_a_frame_or_a_write_whether_or_not_the_re
 
         await indexing.until(replica_serves)
         stream = await stack.enter_async_context(changes(one, channels="members"))
-        await stream.frame()
         for number in range(2, 6):
             if number == 4:
                 replica.pause()
@@ -66,6 +65,8 @@ async def test_a_read_on_any_copy_shows_a_frame_or_a_write_whether_or_not_the_re
             await member.send(one, "PATCH", f"/api/notifications/{number}/read")
             assert (await flags(other))[0] == (number, True)
         assert replica.sql("select count(*) from ledgerfold.log") == 3
+        assert await other.metric("replica_reads_total", answered_by="replica") >= 1
+        assert await other.metric("replica_reads_total", answered_by="primary") >= 6
 
 
 def test_a_worker_waits_for_a_standby_to_be_promoted(chain, node, pair):

@@ -88,7 +88,8 @@ async def ready(request: HttpRequest) -> Response[bytes]:
 async def metrics(request: HttpRequest) -> Response[bytes]:
     backend = backend_of(request)
     found = await _or_reason(backend, asyncio.gather(backend.status(), backend.counters(), _markets(backend)))
-    body = generate_latest(Reading(backend.settings, backend.streams, None if isinstance(found, str) else found))
+    reads = backend.replica.answered if backend.replica else {}
+    body = generate_latest(Reading(backend.settings, backend.streams, reads, None if isinstance(found, str) else found))
     return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4.removesuffix("; charset=utf-8"))
 
 

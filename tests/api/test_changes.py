@@ -8,6 +8,7 @@ from ledgerfold.indexer.simulator import xdr
 from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.dao.changes import CHANNELS
 from tests.api.serving import ANA, BO, Listener, serving
+from tests.indexing import until
 
 DAO, SECOND = xdr.contract(7), xdr.contract(8)
 ALL_CHANGED = [f"{each}_changed" for each in CHANNELS]
@@ -208,3 +209,19 @@ async def test_after_a_reorg_an_open_stream_is_told_to_resync_and_counts_the_new
             pass
         assert (frame["payload"]["missed"], int(stream.last_id) <= chain.latest) == (True, True)
     assert await database.rows("select resolution from ledgerfold.failures") == [("orphaned",)]
+
+
+async def test_a_fault_in_making_notices_ends_no_server_and_they_follow_once_it_passes(commit, chain, api, monkeypatch):
+    async def broken(*arguments):
+        failures.append(arguments)
+        raise KeyError
+
+    failures = []
+    async with changes(api, channels="members") as stream:
+        with monkeypatch.context() as patch:
+            patch.setattr(boards, "last_changes", broken)
+            join(chain, BO)
+            await commit()
+            await until(lambda: len(failures) > 1)
+            assert len(await api.event_ids()) == 2
+        assert await stream.notices(1) == [("members_changed", "joined", chain.latest)]
