@@ -70,6 +70,25 @@ def as_logged(bench):
         yield event_id, *fields, msgspec.msgpack.decode(topics), value
 
 
+def storage(postgres, simulator, last_ledger):
+    """Bytes for each event with the token projection. Pages are of a real ledger's size, so no reply repeats itself."""
+    size_of = """select sum(pg_total_relation_size(oid))::bigint from pg_class
+                 where relkind = 'r' and relnamespace::regnamespace || '.' || relname like %s"""
+    with rig.fresh_bench(postgres, EVENTS_PAGE_LIMIT=1000) as bench:
+
+        def value(query, *params):
+            return bench.database.execute(query, params).fetchone()[0]
+
+        began = value("select pg_current_wal_lsn()::text")
+        rig.catch_up(bench, simulator, "all=token", last_ledger)
+        return {
+            "the token read model": value(size_of, f"{bench.live_schema('token')}.%") / EVENTS,
+            "the archive": value(size_of, "ledgerfold.responses") / EVENTS,
+            "the whole database": value(size_of, "ledgerfold%") / EVENTS,
+            "the WAL": value("select (pg_current_wal_lsn() - %s::pg_lsn)::bigint", began) / EVENTS,
+        }
+
+
 def run(postgres, report, options):
     if not RECORDED.exists():
         print("The recorded events are not beside the checkout, so the mainnet mix is skipped.", file=sys.stderr)
@@ -81,7 +100,10 @@ def run(postgres, report, options):
                 seconds, _ = rig.catch_up(bench, simulator, "all", chain.latest, reached=rig.Bench.has_logged)
                 assert checksum(as_logged(bench)) == expected, "the log is wrong"
                 samples.append((EVENTS / seconds, EVENTS / dao.bare_copy(bench, chain), dao.log_bytes(bench) / EVENTS))
+        stored = storage(postgres, simulator, chain.latest)
     catch_up, copy, log_bytes = map(median, zip(*samples, strict=True))
     report.figure("Mainnet mix with --watch all, catch-up", f"{catch_up:,.0f} events/s")
     report.ratio(f"Catch-up to a bare COPY's {copy:,.0f}/s", catch_up / copy)
     report.ratio("Bytes per event, in the log and its indexes", log_bytes)
+    for place, size in stored.items():
+        report.figure(f"With all=token, in {place}", f"{size:,.0f} bytes")
