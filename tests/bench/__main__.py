@@ -5,7 +5,7 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import backfill, console, dao, ledgers, mainnet, reads, risk, scale, streams, tokens
+from tests.bench import backfill, console, dao, ledgers, mainnet, reads, risk, scale, startup, streams, tokens
 
 WORKLOADS = {
     "token": tokens.run,
@@ -18,6 +18,7 @@ WORKLOADS = {
     "ledgers": ledgers.run,
     "backfill": backfill.run,
     "console": console.run,
+    "startup": startup.run,
 }
 
 
