@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from psycopg.sql import SQL, Identifier
 
+from ledgerfold.indexer.audit.verdicts import Verdict
 from ledgerfold.indexer.coverage import Coverage, read_coverage
 from ledgerfold.indexer.log import Log
-from ledgerfold.indexer.verdicts import Verdict
 from ledgerfold.readmodel import scratch
 from ledgerfold.readmodel.builds import Build, live_build, names
 from ledgerfold.readmodel.deployments import is_outdated

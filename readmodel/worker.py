@@ -13,11 +13,11 @@ from ledgerfold.indexer import watchlist
 from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.archive.retention import sweep_daily
 from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
+from ledgerfold.indexer.audit.sealing import keep_sealed
 from ledgerfold.indexer.coverage import read_coverage
 from ledgerfold.indexer.lanes import Lanes
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
-from ledgerfold.indexer.sealing import keep_sealed
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import end_of
 from ledgerfold.indexer.stellar.rpc import Rpc

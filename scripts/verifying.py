@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 import click
 
 from ledgerfold.indexer.archive.recorder import Recorder
+from ledgerfold.indexer.audit.tampering import check_log
+from ledgerfold.indexer.audit.verdicts import Verdict
 from ledgerfold.indexer.coverage import ALL, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.rpc import Rpc
-from ledgerfold.indexer.tampering import check_log
-from ledgerfold.indexer.verdicts import Verdict
 from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.dao.verifying import check_storage
 from ledgerfold.readmodel.deployments import deployments, is_bound

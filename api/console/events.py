@@ -14,7 +14,7 @@ from ledgerfold.api.errors import ApiError
 from ledgerfold.api.keys import Scope
 from ledgerfold.api.parameters import EVENT_CURSOR, ORPHANED, Query
 from ledgerfold.api.routes.events import PAGE_PARAMETERS, read_events
-from ledgerfold.indexer.provenance import provenance
+from ledgerfold.indexer.audit.provenance import provenance
 from ledgerfold.indexer.stellar.events import RawEvent, to_base64
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of, just_before, ledger_of
 

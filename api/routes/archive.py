@@ -22,7 +22,7 @@ from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import EVENT_CURSOR, ORPHANED, Parameter, where
 from ledgerfold.indexer.archive import reading, retention
 from ledgerfold.indexer.archive.records import MAX_RETENTION_DAYS, Outcome, Record
-from ledgerfold.indexer.provenance import Provenance, provenance
+from ledgerfold.indexer.audit.provenance import Provenance, provenance
 from ledgerfold.readmodel import audit
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, matching, query_of
-from ledgerfold.indexer.digests import Digest, NotCovered, NotSealed, Tampered, read_digest
+from ledgerfold.indexer.audit.digests import Digest, NotCovered, NotSealed, Tampered, read_digest
 from ledgerfold.indexer.stellar.position import LAST_LEDGER
 
 

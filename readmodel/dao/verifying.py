@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from psycopg.sql import SQL, Identifier
 
+from ledgerfold.indexer.audit.verdicts import Verdict
 from ledgerfold.indexer.coverage import Span, read_coverage
 from ledgerfold.indexer.stellar.entries import Entry, instance_key, read_entries, storage_key
 from ledgerfold.indexer.stellar.position import ledger_of
 from ledgerfold.indexer.stellar.rpc import Rpc, RpcError
-from ledgerfold.indexer.verdicts import Verdict
 from ledgerfold.readmodel.builds import Build, live_build, names
 from ledgerfold.readmodel.dao import claims, dao, tables
 from ledgerfold.readmodel.dao.claims import EXISTS, INSTANCE, Claim, Folded, Instance, StorageKey, Value

@@ -16,7 +16,7 @@ create trigger append_only before update or delete or truncate on ledgerfold.rec
     for each statement execute function ledgerfold.refuse_change();
 alter table ledgerfold.receipts enable always trigger append_only;
 
--- The rest is derived from events that match their receipts; see indexer/sealing.py.
+-- The rest is derived from events that match their receipts; see indexer/audit/sealing.py.
 create table ledgerfold.unsealed (
     receipt bigint primary key,
     events integer not null,

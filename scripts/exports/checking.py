@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from ledgerfold.indexer.verdicts import Verdict
+from ledgerfold.indexer.audit.verdicts import Verdict
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.exports.lines import (
     COLUMNS,

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ledgerfold.api.items import Event, item_of
-from ledgerfold.indexer.hashing import Digester, line_of
+from ledgerfold.indexer.audit.hashing import Digester, line_of
 from ledgerfold.indexer.stellar.events import RawEvent, from_base64, to_base64
 from ledgerfold.indexer.stellar.position import is_position, ledger_of
 

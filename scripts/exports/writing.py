@@ -10,8 +10,8 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import asdict
 
+from ledgerfold.indexer.audit.digests import gaps_of
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
-from ledgerfold.indexer.digests import gaps_of
 from ledgerfold.indexer.feed import Feed, Filter
 from ledgerfold.indexer.stellar.position import end_of, last_whole_ledger, ledger_of
 from ledgerfold.schema.database import Database

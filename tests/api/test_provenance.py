@@ -4,7 +4,8 @@ from uuid import UUID
 import msgspec
 import pytest
 
-from ledgerfold.indexer import imported, provenance
+from ledgerfold.indexer import imported
+from ledgerfold.indexer.audit import provenance
 from ledgerfold.indexer.coverage import ALL, Span
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.recovery import Recovery, recover

@@ -11,14 +11,15 @@ from pathlib import Path
 
 import psutil
 
-from ledgerfold.indexer import imported, sealing, stored
-from ledgerfold.indexer.digests import read_digest
+from ledgerfold.indexer import imported, stored
+from ledgerfold.indexer.audit import sealing
+from ledgerfold.indexer.audit.digests import read_digest
+from ledgerfold.indexer.audit.tampering import check_log
 from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import end_of, pack, position_at
-from ledgerfold.indexer.tampering import check_log
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.embedded import embedded_postgres
 from ledgerfold.schema.migrate import migrate

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from ledgerfold.indexer.digests import read_digest
+from ledgerfold.indexer.audit.digests import read_digest
 from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.simulator import Chain, xdr
 from ledgerfold.schema.errors import LedgerfoldError

@@ -17,16 +17,16 @@ import pytest
 import zstandard
 
 from ledgerfold.indexer import imported
+from ledgerfold.indexer.audit.digests import read_digest
+from ledgerfold.indexer.audit.provenance import provenance
+from ledgerfold.indexer.audit.tampering import check_log
 from ledgerfold.indexer.backfill import filling, sources
 from ledgerfold.indexer.backfill.appending import span_of
 from ledgerfold.indexer.backfill.lake import Layout, unpack
-from ledgerfold.indexer.digests import read_digest
 from ledgerfold.indexer.log import Log
-from ledgerfold.indexer.provenance import provenance
 from ledgerfold.indexer.simulator import MAINNET, Chain, Fault, Node, Simulator, write_lake, xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.ledgers import MalformedLedger
-from ledgerfold.indexer.tampering import check_log
 from ledgerfold.indexer.watchlist import accept_gaps
 from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.status import gaps_of

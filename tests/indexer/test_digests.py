@@ -5,16 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from ledgerfold.indexer import digests, imported, sealing, stored
+from ledgerfold.indexer import imported, stored
+from ledgerfold.indexer.audit import digests, sealing
+from ledgerfold.indexer.audit.digests import NotCovered, NotSealed, Tampered, read_digest
+from ledgerfold.indexer.audit.hashing import Digester, line_of
+from ledgerfold.indexer.audit.tampering import check_log
 from ledgerfold.indexer.coverage import Span
-from ledgerfold.indexer.digests import NotCovered, NotSealed, Tampered, read_digest
-from ledgerfold.indexer.hashing import Digester, line_of
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.recovery import Recovery, recover
 from ledgerfold.indexer.simulator import Chain
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import end_of, ledger_of, pack, position_at
-from ledgerfold.indexer.tampering import check_log
 from tests.api.serving import serving
 from tests.indexer.helpers import A, B, emit, index
 

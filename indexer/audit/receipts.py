@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from ledgerfold.indexer import stored
+from ledgerfold.indexer.audit.hashing import hash_of, line_of
 from ledgerfold.indexer.contracts import Contracts
-from ledgerfold.indexer.hashing import hash_of, line_of
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import END, Position, unpack
 from ledgerfold.schema.database import Database

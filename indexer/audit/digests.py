@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from ledgerfold.indexer.audit.hashing import BUCKET, hash_of
+from ledgerfold.indexer.audit.receipts import Seal, prove
 from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
-from ledgerfold.indexer.hashing import BUCKET, hash_of
-from ledgerfold.indexer.receipts import Seal, prove
 from ledgerfold.indexer.stellar.position import end_of, ledger_of
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.errors import LedgerfoldError

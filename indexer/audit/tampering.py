@@ -1,10 +1,10 @@
 """Checking the log against its receipts, and the seals against the log."""
 
-from ledgerfold.indexer.hashing import BUCKET
-from ledgerfold.indexer.receipts import Proof, prove
-from ledgerfold.indexer.sealing import BATCH, BUCKET_SEAL
+from ledgerfold.indexer.audit.hashing import BUCKET
+from ledgerfold.indexer.audit.receipts import Proof, prove
+from ledgerfold.indexer.audit.sealing import BATCH, BUCKET_SEAL
+from ledgerfold.indexer.audit.verdicts import Verdict
 from ledgerfold.indexer.stellar.position import unpack
-from ledgerfold.indexer.verdicts import Verdict
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.snapshots import snapshot
 

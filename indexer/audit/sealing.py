@@ -6,8 +6,8 @@ from typing import NoReturn
 
 import structlog
 
-from ledgerfold.indexer.hashing import BUCKET
-from ledgerfold.indexer.receipts import Proof, marks_of, prove
+from ledgerfold.indexer.audit.hashing import BUCKET
+from ledgerfold.indexer.audit.receipts import Proof, marks_of, prove
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.snapshots import snapshot
 
