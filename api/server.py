@@ -96,6 +96,7 @@ class _Site:
 
     async def _until_renewed(self) -> None:
         await self._backend.database.replaced.wait()
+        logger.warning("The database was replaced; starting afresh", action="database_replaced")
         await self._open()
 
 

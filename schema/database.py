@@ -8,14 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 import psycopg
-import structlog
 from psycopg.abc import Buffer, Params, QueryNoTemplate
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import ReadOnlySqlTransaction
 from psycopg_pool import AsyncConnectionPool
-
-logger = structlog.get_logger()
 
 Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
 T = TypeVar("T")
@@ -100,8 +97,7 @@ class Database:
 
     def keep_to(self, history: str) -> None:
         self._history = self._history or history
-        if history != self._history and not self.replaced.is_set():
-            logger.warning("Another server has taken the database's place", action="database_replaced")
+        if history != self._history:
             self.replaced.set()
         if self.replaced.is_set():
             raise Replaced

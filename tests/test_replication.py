@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from uuid import uuid4
 
 import httpx
@@ -163,3 +164,4 @@ async def test_promoting_a_replica_that_missed_the_last_commits_doubles_skips_an
         assert replica.sql("select count(*) from ledgerfold.events") == len(ids())
         for process in running:
             assert (process.code, process.logged("halted"), process.logged("quarantine")) == (None, [], [])
+            assert len(process.until(partial(process.logged, "database_replaced"))) == 1

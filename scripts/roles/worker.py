@@ -44,6 +44,7 @@ def play_worker(
         while True:
             async with pool(settings, conninfo, "worker") as database:
                 await first_of(database.replaced.wait(), work_on(database))
+            logger.warning("The database was replaced; starting afresh", action="database_replaced")
 
     async def work_on(database: Database) -> None:
         log = Log(database)
