@@ -6,7 +6,7 @@ from ledgerfold.indexer.stellar.position import parts_of
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao import events
 from ledgerfold.readmodel.dao.membership import about_member, changing
-from ledgerfold.readmodel.dao.model import Dao, projection, timeline_so_far
+from ledgerfold.readmodel.dao.model import Dao, projection
 from ledgerfold.readmodel.dao.tables import DailyLoanStats, Loan, Totals
 from ledgerfold.readmodel.dao.yields import forfeit_yield
 
@@ -22,6 +22,11 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
         state.repayment_field = "owed"
     if proposal := dao.loan_proposals.get(proposal_id):
         proposal.become("approved", at.closed_at)
+    dao.signal(event, "loan_proposals")
+    dao.signal(event, "loans")
+    if earlier := dao.issued_before(event, dao.loans, event.id, state.next_loan_id):
+        dao.add_to_timeline(event, "loan", event.id, earlier)
+        return  # the sums already hold that loan
     quoted = proposal.total_repayment if proposal else event.amount
     loan = Loan(
         id=event.id,
@@ -34,7 +39,6 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
         total_is="exact" if proposal and dao.repayment_field == "paid" else "provisional",
         approved_ledger=at.ledger,
         updated_at=at.closed_at,
-        timeline=timeline_so_far(dao.loans, event.id, state.next_loan_id),
     )
     if event.due_time is not None:
         loan.due_time, loan.due_time_published = _time(event.due_time), True
@@ -50,8 +54,6 @@ def approved(event: events.LoanApproved, dao: Dao) -> None:
     day.loans_originated += 1
     about_member(dao, event, event.borrower).has_active_loan = True
     dao.add_to_timeline(event, "loan", event.id, loan)
-    dao.signal(event, "loan_proposals")
-    dao.signal(event, "loans")
     dao.notify(event, event.borrower, "success", "Loan approved", f"Loan #{event.id} of {event.amount} is granted.")
 
 

@@ -1,12 +1,14 @@
 """The projection itself, and what handlers of every subject do with its tables."""
 
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
 from ledgerfold.readmodel import Event, FailedCheck, Projection, Rows, Tables, check
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.dao.tables import ONLY, Channel, Curve, RepaymentField, Subject, Tone
+
+Numbered = TypeVar("Numbered", bound=tables.Proposal | tables.Loan)
 
 _LONGEST_IN_A_ROW = 480  # characters of a timeline, which is 15 ids
 
@@ -56,6 +58,13 @@ class Dao(Tables[Settings]):
     def check(self, event: Event, name: str, ours: object, published: object) -> bool:
         return check(self.failed_checks, event, name, ours, published)
 
+    def issued_before(self, event: Event, rows: Rows[Numbered], number: int, next_id: int) -> Numbered | None:
+        """The row that already has this id. No known contract issues one twice, so finding one fails a check."""
+        earlier = rows.get(number) if number < next_id else None  # looking up a new id could cost a query
+        if earlier:
+            self.check(event, "new_id", next_id, number)
+        return earlier
+
     def signal(self, event: Event, channel: Channel, proposal_id: int | None = None) -> None:
         at = event.origin
         self.changes.add(tables.Change(channel, at.symbol or "", at.ledger, at.id, proposal_id))
@@ -92,12 +101,6 @@ class Dao(Tables[Settings]):
         del self.lead_ins[ONLY]
         same_call = previous and (previous.transaction, previous.symbol) == (event.origin.transaction, symbol)
         return previous if same_call else None
-
-
-def timeline_so_far(rows: Rows[Any], number: int, next_id: int) -> str:
-    """What a new row inherits if its id was issued before. A new id is not looked up, which could cost a query."""
-    replaced = rows.get(number) if number < next_id else None
-    return replaced.timeline if replaced else ""
 
 
 def symbol_of(event: Event) -> str:

@@ -6,7 +6,7 @@ A status changes only when an event says so, never from the tally or the clock.
 from ledgerfold.readmodel import Event
 from ledgerfold.readmodel.dao import events
 from ledgerfold.readmodel.dao.mentions import about_either, about_loan_proposal, about_treasury_proposal
-from ledgerfold.readmodel.dao.model import Dao, projection, timeline_so_far
+from ledgerfold.readmodel.dao.model import Dao, projection
 from ledgerfold.readmodel.dao.tables import LoanProposal, Tone, TreasuryProposal
 
 
@@ -22,6 +22,7 @@ def loan_requested(event: events.LoanRequested, dao: Dao) -> None:
         state.is_g4 = True
         if not named:  # so it is the base token, which is news if indexing began after `init`
             state.base_token = event.asset
+    earlier = dao.issued_before(event, dao.loan_proposals, event.id, state.loan_proposals)
     dao.loan_proposals.add(
         LoanProposal(
             id=event.id,
@@ -32,7 +33,7 @@ def loan_requested(event: events.LoanRequested, dao: Dao) -> None:
             created_ledger=event.origin.ledger,
             editable_until=_editable_until(dao, event),
             updated_at=event.origin.closed_at,
-            timeline=timeline_so_far(dao.loan_proposals, event.id, state.loan_proposals),
+            timeline=earlier.timeline if earlier else "",
         )
     )
     state.saw_loan_proposal(event.id)
@@ -43,6 +44,7 @@ def loan_requested(event: events.LoanRequested, dao: Dao) -> None:
 @projection.on
 def withdrawal_proposed(event: events.WithdrawalProposed, dao: Dao) -> None:
     named = dao.led_in_by(event, "tre_asset")
+    earlier = dao.issued_before(event, dao.treasury_proposals, event.id, dao.state.treasury_proposals)
     dao.treasury_proposals.add(
         TreasuryProposal(
             id=event.id,
@@ -53,7 +55,7 @@ def withdrawal_proposed(event: events.WithdrawalProposed, dao: Dao) -> None:
             created_ledger=event.origin.ledger,
             editable_until=_editable_until(dao, event),
             updated_at=event.origin.closed_at,
-            timeline=timeline_so_far(dao.treasury_proposals, event.id, dao.state.treasury_proposals),
+            timeline=earlier.timeline if earlier else "",
         )
     )
     dao.state.saw_treasury_proposal(event.id)

@@ -200,6 +200,30 @@ async def test_published_tallies_are_reported_and_preferred(script, kind, row_ty
     assert columns(folded, row_type, "status", "votes_for", "votes_against") == [("rejected", 2, 7)]
 
 
+@pytest.mark.parametrize("event", [("loan_req", FIRST, ANA, 1000, 1100), ("tre_prop", FIRST, 500, BO, False)])
+async def test_proposal_id_that_is_issued_again_is_reported(script, event):
+    script.emit(*event)
+    script.emit(*event)
+    assert (await script.fold()).failed_checks == {"new_id": ("1", "0")}
+
+
+async def test_loan_that_is_approved_again_is_reported_and_counted_once(script):
+    lend(script)
+    script.call(("interest", 100, 3), ("loan_rpy", FIRST, ANA, 1100))
+    before = await script.fold()
+    script.emit("loan_appr", FIRST, ANA, 1000)
+    after = await script.fold()
+    assert (after.failed_checks, columns(after, Loan, "status")) == ({"new_id": ("1", "0")}, [("repaid",)])
+    for row_type in (tables.State, tables.Totals, tables.DailyLoanStats, Member):
+        assert after.rows(row_type) == before.rows(row_type)
+
+
+async def test_loans_that_are_approved_out_of_order_are_each_new(script):
+    script.call(("loan_appr", u32(1), ANA, 1000), ("loan_appr", FIRST, BO, 1000))
+    folded = await script.fold()
+    assert (folded.failed_checks, folded.state.loans) == ({}, 2)
+
+
 # Settings
 
 
