@@ -40,7 +40,7 @@ _OF_CONTRACT = SQL("deployment = (select id from ledgerfold.contracts where addr
 
 _ARCHIVED = "archived"
 _MOVED = "not known at the folded ledger (verify beside a worker that has caught up)"
-_INEXACT = "different in a value that the row marks as not exact"
+_INEXACT = "different in a value that events cannot give, and that the row marks as not exact"
 _PARTIAL = "different where the log lacks part of the contract's history"
 _UNEXPECTED = "not laid out as this contract is known to store them"
 
