@@ -28,6 +28,11 @@ async def spend(database: Database, address: str, text: str) -> bool:
     [(secret,)] = await database.rows("select secret from ledgerfold.nonce_secret")
     if not hmac.compare_digest(nonce, _sealed(secret, nonce[:-_MAC], address)):
         return False
+    return await mark_spent(database, nonce, int.from_bytes(nonce[:_EXPIRY]) / 1000)
+
+
+async def mark_spent(database: Database, nonce: bytes, expiry: float) -> bool:
+    """Until `expiry`, in Unix seconds. False if that has passed, or if it is spent already."""
     # A row outlasts its nonce by a minute, so that no statement which found the nonce unexpired can miss the row.
     spent = await database.rows(
         """with swept as (
@@ -38,9 +43,13 @@ async def spend(database: Database, address: str, text: str) -> bool:
            insert into ledgerfold.spent_nonces
            select %s, expires_at from to_timestamp(%s) expires_at where expires_at > now()
            on conflict do nothing returning 1""",
-        [nonce, int.from_bytes(nonce[:_EXPIRY]) / 1000],
+        [nonce, expiry],
     )
     return bool(spent)
+
+
+async def is_spent(database: Database, nonce: bytes) -> bool:
+    return bool(await database.rows("select 1 from ledgerfold.spent_nonces where nonce = %s", [nonce]))
 
 
 def _sealed(secret: bytes, head: bytes, address: str) -> bytes:

@@ -7,7 +7,7 @@ from litestar import Response, get, post
 from litestar.handlers import HTTPRouteHandler
 
 from ledgerfold.api.backend import HttpRequest, backend_of
-from ledgerfold.api.console import keys
+from ledgerfold.api.console import sessions
 from ledgerfold.api.console.pages import render, see_other, url
 from ledgerfold.api.console.sign_in import ARCHIVE, ask_for_key
 from ledgerfold.api.dao.forms import number
@@ -26,7 +26,7 @@ _IN_RANGE = where(lambda text: 1 <= number(text) <= MAX_RETENTION_DAYS)
 _DAYS = Parameter("days", f"a whole number from 1 to {MAX_RETENTION_DAYS}", lambda text: int(_IN_RANGE(text)), {})
 _RECORD = ARCHIVE + "/{id:str}"
 
-_Page = Callable[[HttpRequest, keys.Visitor], Awaitable[Response[str] | Response[bytes]]]
+_Page = Callable[[HttpRequest, sessions.Visitor], Awaitable[Response[str] | Response[bytes]]]
 
 
 def _for_readers(path: str) -> Callable[[_Page], HTTPRouteHandler]:
@@ -35,11 +35,11 @@ def _for_readers(path: str) -> Callable[[_Page], HTTPRouteHandler]:
     def route(page: _Page) -> HTTPRouteHandler:
         @get(path)
         async def guarded(request: HttpRequest) -> Response[str] | Response[bytes]:
-            if not (visitor := keys.visitor_of(request)):
-                return ask_for_key(request, keys.address_of(request))
+            if not (visitor := await sessions.visitor_of(request)):
+                return await ask_for_key(request, sessions.address_of(request))
             if not visitor.may(Scope.ARCHIVE_READ):
                 problem = f"Your key lacks the scope {Scope.ARCHIVE_READ}. Give another."
-                return ask_for_key(request, keys.address_of(request), 403, problem)
+                return await ask_for_key(request, sessions.address_of(request), 403, problem)
             return await page(request, visitor)
 
         return guarded
@@ -48,7 +48,7 @@ def _for_readers(path: str) -> Callable[[_Page], HTTPRouteHandler]:
 
 
 @_for_readers(ARCHIVE)
-async def records(request: HttpRequest, visitor: keys.Visitor) -> Response[str]:
+async def records(request: HttpRequest, visitor: sessions.Visitor) -> Response[str]:
     """A filter that is refused stays in the form, to be put right."""
     try:
         page, problem = await api.listed(request), None
@@ -70,7 +70,7 @@ async def records(request: HttpRequest, visitor: keys.Visitor) -> Response[str]:
 
 
 @_for_readers(_RECORD)
-async def record(request: HttpRequest, visitor: keys.Visitor) -> Response[str]:
+async def record(request: HttpRequest, visitor: sessions.Visitor) -> Response[str]:
     found, body = await _with_body(request)
     return render(
         request,
@@ -86,7 +86,7 @@ async def record(request: HttpRequest, visitor: keys.Visitor) -> Response[str]:
 
 
 @_for_readers(_RECORD + "/body")
-async def download(request: HttpRequest, visitor: keys.Visitor) -> Response[bytes]:
+async def download(request: HttpRequest, visitor: sessions.Visitor) -> Response[bytes]:
     """Never under its own type: a browser must not run what an upstream server sent as a page of this origin."""
     found, body = await _with_body(request)
     if body is None:
@@ -107,9 +107,9 @@ async def release(request: HttpRequest) -> Response[str]:
 
 async def _retain(request: HttpRequest, days: Parameter[int] | None) -> Response[str]:
     page = url(ARCHIVE, request.path_params["id"])
-    if not (visitor := keys.visitor_of(request)):
-        return ask_for_key(request, page, 403, "You are not signed in, so nothing was changed.")
-    form = await keys.visitors_form(request, visitor)
+    if not (visitor := await sessions.visitor_of(request)):
+        return await ask_for_key(request, page, 403, "You are not signed in, so nothing was changed.")
+    form = await sessions.visitors_form(request, visitor)
     if not visitor.may(Scope.ADMIN_CONFIG):
         raise ApiError(403, f"Your key lacks the scope {Scope.ADMIN_CONFIG}, so nothing was changed.")
     await api.retain(request, visitor.key, from_path(request, api.ID), days.require(form) if days else None)

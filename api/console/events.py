@@ -6,9 +6,9 @@ from typing import NamedTuple
 from litestar import Response, get
 
 from ledgerfold.api.backend import HttpRequest, backend_of
-from ledgerfold.api.console.keys import sign_in_url, visitor_of
 from ledgerfold.api.console.listings import asked, link, sized
 from ledgerfold.api.console.pages import render
+from ledgerfold.api.console.sessions import sign_in_url, visitor_of
 from ledgerfold.api.console.values import Allowance, Value
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.keys import Scope
@@ -102,7 +102,7 @@ async def _one(request: HttpRequest, id: Position, given: Query) -> tuple[RawEve
 async def event(request: HttpRequest) -> Response[str]:
     id, given = _ID.check(request.path_params["id"]), asked(request, ["orphaned", "tx"])
     found, query = await _one(request, id, given)
-    orphaned, visitor = ORPHANED.read(given) == "true", visitor_of(request)
+    orphaned, visitor = ORPHANED.read(given) == "true", await visitor_of(request)
     may_trace = visitor and visitor.may(Scope.ARCHIVE_READ)
     origin = await provenance(backend_of(request).database, id, orphaned=orphaned) if may_trace else None
     return render(

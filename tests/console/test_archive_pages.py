@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 from playwright.async_api import expect
 
-from ledgerfold.api.console import keys
+from ledgerfold.api.console import sessions
 from ledgerfold.api.keys import Key
 from tests.api.archived import ARCHIVE as API
 from tests.api.archived import KEYS, NOON, archive
@@ -117,8 +117,20 @@ async def test_a_session_ends_with_its_time_or_its_key_and_cannot_be_extended(si
     async with serving(database_url, keys=KEYS) as rotated:
         assert asks_for_a_key(await rotated.get(PAGE, headers={"cookie": f"{name}={value}"}))
     assert not asks_for_a_key(await site.get(PAGE))
-    monkeypatch.setattr(keys, "time", SimpleNamespace(time=lambda: time.time() + keys.SESSION_SECONDS))
+    monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda: time.time() + sessions.SESSION_SECONDS))
     assert asks_for_a_key(await site.get(PAGE))
+
+
+async def test_signing_out_ends_every_copy_of_that_session_and_no_other(site, database_url):
+    await sign_in(site, KEEPER)
+    other = dict(site.cookies)
+    token = await sign_in(site, KEEPER)
+    copied = dict(site.cookies)
+    assert (await site.post("/sign-out", data={"token": token})).status_code == 303
+    async with serving(database_url, keys=(KEEPERS_KEY,)) as elsewhere:
+        for cookies, is_ended in ((copied, True), (other, False)):
+            elsewhere.cookies = cookies
+            assert asks_for_a_key(await elsewhere.get(PAGE)) is is_ended
 
 
 async def test_signing_in_leads_only_to_our_own_paths(site):

@@ -2,6 +2,7 @@
 
 A browser sends a cookie to every port of a host, so the cookie does not hold the key. It holds an expiry and a nonce,
 signed with the key's digest. Any process with the same API_KEYS can check it, and dropping a key ends its sessions.
+Signing out spends the nonce, so that a copy of the cookie stops working too.
 """
 
 import hmac
@@ -16,34 +17,44 @@ from ledgerfold.api.backend import HttpRequest, backend_of
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.keys import Key, Scope, key_with_digest
 from ledgerfold.api.parameters import Query
+from ledgerfold.readmodel import nonces
 
 SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 SESSION_SECONDS = 8 * 3600
 
 _COOKIE = "ledgerfold_session"
-_SESSION = re.compile(r"(([0-9]{1,12})\.[0-9a-f]{32})\.([0-9a-f]{64})")
+_SESSION = re.compile(r"(([0-9]{1,12})\.([0-9a-f]{32}))\.([0-9a-f]{64})")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")  # a browser reads `//` and `/\` as the start of another host
 
 
 class Visitor(Struct, frozen=True):
     key: Key
     form_token: str  # goes in each form that changes something, as the field `token`
+    nonce: bytes
+    expiry: int  # Unix seconds
 
     def may(self, scope: str) -> bool:
         return Scope(scope) in self.key.scopes
 
 
-def visitor_of(request: HttpRequest) -> Visitor | None:
+async def visitor_of(request: HttpRequest) -> Visitor | None:
     """A route that calls this must answer `no-store` and declare no `kept`: our own cache does not look at cookies."""
     if request.route_handler.opt.get("kept"):
         raise RuntimeError(f"{request.scope['path']} depends on its visitor, so it must not be kept.")
     if not (session := _SESSION.fullmatch(request.cookies.get(_COOKIE, ""))):
         return None
-    claim, expiry, signature = session.groups()
-    keys = backend_of(request).settings.keys
+    claim, expiry, nonce, signature = session[1], int(session[2]), bytes.fromhex(session[3]), session[4]
+    backend = backend_of(request)
+    keys = backend.settings.keys
     signer = next((key for key in keys if hmac.compare_digest(_sign(key, "session", claim), signature)), None)
-    key = key_with_digest(keys, signer.digest) if signer and time.time() < int(expiry) else None
-    return Visitor(key, _sign(key, "form", claim)) if key else None
+    key = key_with_digest(keys, signer.digest) if signer and time.time() < expiry else None
+    if not key or await nonces.is_spent(backend.database, nonce):
+        return None
+    return Visitor(key, _sign(key, "form", claim), nonce, expiry)
+
+
+async def end_session(request: HttpRequest, visitor: Visitor) -> None:
+    await nonces.mark_spent(backend_of(request).database, visitor.nonce, visitor.expiry)
 
 
 def sign_in_url(request: HttpRequest) -> str:
@@ -60,7 +71,7 @@ def own_path(target: str) -> str | None:
 
 
 def session_cookie(request: HttpRequest, key: Key | None) -> str:
-    """The value of a Set-Cookie that opens a session, or with no key, ends it."""
+    """The value of a Set-Cookie that opens a session, or with no key, deletes the cookie."""
     claim = f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}"
     value = f"{claim}.{_sign(key, 'session', claim)}" if key else "; Max-Age=0"
     secure = "; Secure" if request.headers.get("x-forwarded-proto", "").startswith("https") else ""
