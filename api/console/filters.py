@@ -14,6 +14,11 @@ def number(value: int | float | Decimal | str | None, places: int = 0) -> str:
     return NOTHING if value is None else f"{Decimal(value):,.{places}f}"
 
 
+def ledger(sequence: int | None) -> str:
+    """With no commas: it is a name, which people paste into commands and URLs."""
+    return NOTHING if sequence is None else str(sequence)
+
+
 def moment(value: datetime | str | float) -> datetime:
     """From a datetime, ISO 8601 or Unix seconds."""
     if isinstance(value, int | float):
@@ -43,5 +48,5 @@ def json(value: object, indent: int = -1) -> str:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
-    each.__name__: each for each in (number, moment, utc, duration, short, json)
+    each.__name__: each for each in (number, ledger, moment, utc, duration, short, json)
 }

@@ -76,7 +76,7 @@ async def test_a_page_follows_the_log_unless_paused_or_hidden(page, refreshes, i
         assert await refreshes(10) == 0
         await page.evaluate("delete document.hidden")
         assert await refreshes(1) == 1
-        await expect(page.locator(".tile strong").first).to_have_text(f"{chain.latest:,}")
+        await expect(page.locator(".tile strong").first).to_have_text(str(chain.latest))
         await expect(page.locator(".chart canvas")).to_have_count(1)
 
         await page.locator(".coverage .copy").click()
