@@ -1,12 +1,15 @@
 """The registry's public reads. Any page may make them."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from urllib.parse import unquote
 
 from litestar import Response, get
+from litestar.exceptions import NotFoundException
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response, state_of
 from ledgerfold.api.bodies import Kept
@@ -39,6 +42,7 @@ DIALECT = Dialect(
 _NEXT_RUN = 255  # the fewest seconds from one run to the next: five minutes, less a scheduler's jitter
 _SHORTEST, _LONGEST, _SETTLED = 10, 45, 3600  # seconds in a shared cache
 
+_ID_WITH_SLASH = re.compile(rb"/protocol/+([^/]*%2f[^/]*)", re.IGNORECASE)
 _VERSIONS = [str(each) for each in METHODOLOGIES]
 _METHODOLOGY = Parameter(
     "methodology",
@@ -96,6 +100,13 @@ async def observation(request: HttpRequest) -> Response[bytes]:
     raise _unknown(market)
 
 
+@get("/api/v1/protocol/{id:str}/{rest:path}")
+async def beneath_a_market(request: HttpRequest) -> None:
+    """The router decodes a path before it splits it, so this is where an id with `%2F` in it arrives."""
+    _market_id(request)
+    raise NotFoundException
+
+
 @get("/api/v1/coverage", kept=Kept.UNTIL_COMMIT)
 async def coverage(request: HttpRequest) -> Response[bytes]:
     registered = await queries.markets(await registry_of(request))
@@ -122,6 +133,8 @@ def _methodology(request: HttpRequest) -> int:
 
 
 def _market_id(request: HttpRequest) -> str:
+    if slashed := _ID_WITH_SLASH.search(request.scope["raw_path"]):
+        raise _unknown(unquote(slashed[1]))
     market: str = request.path_params["id"]
     if not market.isprintable():  # Postgres takes no NUL
         raise _unknown(market)
@@ -142,7 +155,7 @@ def _until_next_run(markets: Sequence[Market]) -> str:
 _operation = partial(Operation, tag="risk", error=BareError)
 _of_market = partial(_operation, others={404: shapes.UnknownProtocol})
 
-HANDLERS = [protocols, protocol, history, observation, coverage, health]
+HANDLERS = [protocols, protocol, history, observation, beneath_a_market, coverage, health]
 OPERATIONS = [
     _operation("/api/v1/protocols", "Every market, safest first", shapes.Protocols, [_METHODOLOGY]),
     _of_market(

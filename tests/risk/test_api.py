@@ -3,6 +3,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from itertools import product
+from urllib.parse import unquote
 
 import msgspec
 import pytest
@@ -143,16 +144,17 @@ async def test_a_score_leads_to_the_state_that_it_came_from(api, log):
 
 
 async def test_every_answer_has_the_registrys_cors_and_errors(api, log, monkeypatch):
-    for asked, spelt in {"Blend": "Blend", "templar": "templar", "\0": "%00", "a'%s": "a'%25s"}.items():
+    for spelt in ("Blend", "templar", "%00", "a'%25s", "a%2Fb", "blend%2f"):
         for rest in ("", "/history", "/observations/1"):
             response = await api.get(f"/api/v1/protocol/{spelt}{rest}")
-            assert outcome(response) == (404, {"error": "Protocol not found", "id": asked}, "no-store")
+            assert outcome(response) == (404, {"error": "Protocol not found", "id": unquote(spelt)}, "no-store")
             assert cors_of(response) == CORS
     for path in (LIST, BLEND, HEALTH, "/api/v1/coverage"):
         asking, wrong = await api.options(path), await api.post(path, headers={"origin": "http://localhost:3000"})
         assert (asking.status_code, asking.headers["access-control-max-age"], cors_of(asking)) == (204, "86400", CORS)
         assert asking.headers["cache-control"] == "public, max-age=0, s-maxage=86400"
         assert (wrong.status_code, wrong.headers["allow"], cors_of(wrong)) == (405, "GET, HEAD, OPTIONS", CORS)
+    assert outcome(await api.get(f"{BLEND}/nope")) == (404, {"error": "There is no such route."}, "no-store")
     assert (await api.get("/api/protocols")).status_code == 404
     monkeypatch.setattr(queries, "markets", None)
     assert outcome(await api.get(HEALTH)) == (500, {"error": "Internal server error"}, "no-store")
