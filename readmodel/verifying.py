@@ -4,6 +4,8 @@ The live rows and their checkpoints are copied in one short snapshot, so a worke
 The copy and the fresh fold are temporary tables, and Postgres compares them, so memory stays flat.
 """
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import msgspec
@@ -18,7 +20,7 @@ from ledgerfold.readmodel.deployments import is_outdated
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Projector
 from ledgerfold.readmodel.tables import Table
-from ledgerfold.schema.database import Connection
+from ledgerfold.schema.database import Connection, Database
 from ledgerfold.schema.snapshots import OneConnection, snapshot
 
 _LIVE_QUARANTINE = Identifier("pg_temp", "the live quarantine")
@@ -36,7 +38,7 @@ def name_row(projection: str, table: str, contract: str, key: dict[str, Any]) ->
 
 async def check_read_model(log: Log, projection: Projection) -> Verdict:
     subject = f"read model {projection.name}"
-    async with await log.database.connect() as connection:
+    async with _session(log.database) as connection:
         async with snapshot(OneConnection(connection)) as instant:
             if not (live := await live_build(instant, projection.name)):
                 return Verdict(subject, "unverifiable", "It is not built yet. Run a worker, or `ledgerfold reindex`.")
@@ -52,6 +54,22 @@ async def check_read_model(log: Log, projection: Projection) -> Verdict:
         if difference := await _first_difference(connection, fresh) or _in_checkpoints(live, coverage, quarantined):
             return Verdict(subject, "differs", difference)
     return Verdict(subject, "passed", f"{rows:,} rows and the quarantine equal a fresh fold of the log.")
+
+
+@asynccontextmanager
+async def _session(database: Database) -> AsyncIterator[Connection]:
+    """A connection that keeps its temporary tables, and leaves none behind.
+
+    Through a pooler only a transaction does that. Elsewhere none is held, because a long one keeps vacuum waiting.
+    """
+    async with await database.connect() as connection:
+        [(server,)] = await (await connection.execute("select pg_backend_pid()")).fetchall()
+        if server == connection.info.backend_pid:  # a pooler makes up the one that it tells its client
+            yield connection
+            return
+        async with connection.transaction(force_rollback=True):
+            await connection.execute("set transaction isolation level repeatable read")
+            yield connection
 
 
 def _obstacle(projection: Projection, live: Build, coverage: Coverage) -> str | None:

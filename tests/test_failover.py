@@ -151,5 +151,8 @@ async def test_behind_a_transaction_pooler_workers_rebuilds_and_streams_all_work
             pay(chain, 2)
             assert await stream.ids(2) == [event["id"] for event in chain.events[5:]]
         assert (await asyncio.to_thread(ledgerfold.run, "reindex")).code == 0
+        for _ in range(2):  # the second would meet any temporary table that the first had left on a server
+            verified = await asyncio.to_thread(ledgerfold.run, "verify", "--only", "models")
+            assert verified.code == 0, verified.stderr
         pay(chain, 3)
         running.until(lambda: has_received(ledgerfold, 10))
