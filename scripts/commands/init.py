@@ -29,7 +29,7 @@ def init(contract: str | None, wasm: Path | None, name: str, folder: Path) -> No
         from ledgerfold.indexer.stellar.rpc import Rpc
         from ledgerfold.scripts.files import PROJECT_FILE
         from ledgerfold.scripts.forms import CONTRACT
-        from ledgerfold.scripts.scaffold.project import project_for, refuse_to_overwrite, write
+        from ledgerfold.scripts.scaffold.project import project_for, refuse_to_overwrite, with_pytest_settings, write
         from ledgerfold.scripts.scaffold.survey import check_name, shapes_in_file, survey
 
         async def from_the_chain(contract: str) -> "Project":
@@ -41,6 +41,7 @@ def init(contract: str | None, wasm: Path | None, name: str, folder: Path) -> No
         refuse_to_overwrite(folder, [PROJECT_FILE])
         declared = shapes_in_file(wasm) if wasm else None
         project = asyncio.run(from_the_chain(contract)) if contract else project_for(name, None, declared or [], [])
+        project = with_pytest_settings(project, folder)
         write(folder, project.files)
 
         lines = [*project.notes, f"Wrote {', '.join(str(folder / each) for each in project.files)}."]

@@ -18,6 +18,14 @@ from ledgerfold.scripts.scaffold.sampling import Sample
 from ledgerfold.scripts.scaffold.shapes import Shape
 
 _LONGEST_EXAMPLE = 2000  # bytes of XDR
+_PYTEST_READS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+_PYTEST_SETTINGS = """\
+[pytest]
+# For Ledgerfold's async fixtures. The last line is for when pytest-asyncio is not installed.
+asyncio_mode = auto
+asyncio_default_fixture_loop_scope = function
+filterwarnings = ignore:Unknown config option. asyncio_
+"""
 
 
 class Project(NamedTuple):
@@ -90,6 +98,13 @@ def _account(declared: int, inferred: int, sampled: int, unexplained: int) -> st
 
 def _some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def with_pytest_settings(project: Project, folder: Path) -> Project:
+    """Unless it has no test, or the folder may have settings of its own, which ours would hide."""
+    if not project.tables or any(os.path.lexists(folder / name) for name in _PYTEST_READS):
+        return project
+    return project._replace(files=project.files | {"pytest.ini": _PYTEST_SETTINGS})
 
 
 def refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:

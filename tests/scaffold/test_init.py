@@ -1,5 +1,8 @@
 """`ledgerfold init`, against a simulated node."""
 
+import subprocess
+import sys
+
 import pytest
 from stellar_sdk import Asset
 
@@ -8,7 +11,7 @@ from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.indexer.stellar.specs import MAX_WASM_BYTES
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.scripts.scaffold.project import write
+from ledgerfold.scripts.scaffold.project import project_for, with_pytest_settings, write
 from ledgerfold.scripts.scaffold.sampling import MOST_EVENTS, recent_events
 from ledgerfold.scripts.scaffold.survey import check_name, shapes_in_file, survey
 from tests.processes import Commands
@@ -126,6 +129,20 @@ def test_a_write_that_fails_part_way_leaves_nothing(tmp_path):
     with pytest.raises(LedgerfoldError, match="Cannot write"):
         write(tmp_path / "new/folder", {"a": "", "b" * 300: ""})
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("options", [[], ["-p", "no:asyncio"]], ids=["with pytest-asyncio", "without"])
+def test_a_new_projects_test_passes_with_no_warning(tmp_path, options):
+    write(tmp_path, with_pytest_settings(project_for("contract", None, [], []), tmp_path).files)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:schemathesis", "-p", "no:hypothesispytest", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, "warning" in done.stdout) == (0, "", False), done.stdout
+
+
+def test_a_folders_own_pytest_settings_are_not_hidden(tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    project = project_for("contract", None, [], [])
+    assert with_pytest_settings(project, tmp_path) == project
 
 
 def test_run_serves_what_init_wrote(chain, node, database_url):
