@@ -14,12 +14,15 @@ class Contracts:
         self._ids: dict[int, str] = {}
 
     async def register(self, ids: Collection[str]) -> dict[str, int]:
-        """Commits by itself, so that no rollback takes back a number that is remembered."""
+        """Commits by itself and to disk, so that no rollback or crash takes back a number that is remembered."""
         numbers = await self.numbers(ids)
         if len(numbers) == len(ids):
             return numbers
         await self._database.rows(
-            "insert into ledgerfold.contracts (address) select unnest(%s::text[]) on conflict do nothing",
+            """insert into ledgerfold.contracts (address) select unnest(%s::text[])
+               from replace(current_setting('synchronous_commit'), 'off', 'local') durably,
+                   set_config('synchronous_commit', durably, true)
+               on conflict do nothing""",
             [sorted(set(ids) - numbers.keys())],
         )
         return await self.numbers(ids)

@@ -108,8 +108,10 @@ async def create_indexes(database: Database, build: Build) -> None:
     async def create(table: Table, column: str) -> None:
         name = Identifier(f"{table.name} {table.indexes.index(column)}")  # two at once could be given the same
         columns = indexes.definition(table, column)
+        # It takes as long as the table is big, so under a role's time limit the rebuild would start again for ever.
+        statements = SQL("set local statement_timeout = 0; create index {} on {} ({})")
         async with at_once:
-            await database.rows(SQL("create index {} on {} ({})").format(name, build.name_of(table), columns))
+            await database.rows(statements.format(name, build.name_of(table), columns))
 
     await all_of(*(create(table, column) for table in build.tables for column in table.indexes))
 

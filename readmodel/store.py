@@ -21,7 +21,7 @@ from ledgerfold.readmodel.failures import record
 from ledgerfold.readmodel.fold import Failure
 from ledgerfold.readmodel.tables import Row, Table
 from ledgerfold.schema import counters, tracing
-from ledgerfold.schema.database import Connection, Database, Fenced
+from ledgerfold.schema.database import BEGIN, Connection, Database, Fenced
 from ledgerfold.schema.signals import notify
 from ledgerfold.schema.tasks import end
 
@@ -144,8 +144,7 @@ class Store:
         """Locks the build, so that writers take turns and a swap waits for this commit."""
         connection = self._connection = self._connection or await self._database.connect()
         if connection.info.transaction_status == TransactionStatus.IDLE:
-            await connection.execute("begin")
-            await self._database.check_history(connection)
+            await self._database.check_history(connection, after=BEGIN)
             cursor = await connection.execute(
                 "select 1 from ledgerfold.builds where id = %s and state <> 'retired' for no key update",
                 [self._build.id],

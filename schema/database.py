@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from decimal import Decimal
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
@@ -23,6 +24,15 @@ TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_curre
 HISTORY = f"concat_ws(' ', {CLUSTER}, {TIMELINE}, (select oid from pg_database where datname = current_database()))"
 # A machine that is gone closes no socket, and the system's defaults would wait for it for up to two hours.
 _KEEP_ALIVE = {"keepalives_idle": 5, "keepalives_interval": 5, "keepalives_count": 3, "tcp_user_timeout": 20_000}
+# What the code assumes, whatever the server, the database or the role has as its default. The fences need each statement
+# to see the commits before it, and a float must come back with all its digits.
+_SETTINGS = """
+    set time zone 'UTC'; set datestyle = 'ISO'; set intervalstyle = 'postgres'; set extra_float_digits = 1;
+    set bytea_output = 'hex'; set standard_conforming_strings = on; set idle_session_timeout = 0;
+    set default_transaction_isolation = 'read committed'"""
+BEGIN = "begin isolation level read committed"  # said again, because a pooler keeps few of those settings
+# By SQLSTATE or its class: a lost connection, a deadlock, a shutdown or a cancelled statement, a standby, and timeouts.
+_PASSING = ("08", "40", "57", "25006", "25P03", "25P04", "55P03")
 
 
 class Fenced(Exception):
@@ -38,11 +48,14 @@ class _ReadOnlyForNow(ReadOnlySqlTransaction, psycopg.OperationalError):
     """A server that is not yet promoted, or no longer the primary, is waited out like one that is away."""
 
 
-class _WholeNumber(Loader):
-    """Every `numeric` that we store is an integer."""
+class _Numeric(Loader):
+    """Every `numeric` that we store is an integer. A query can still give a fraction, such as a mean."""
 
-    def load(self, data: Buffer) -> int:
-        return int(bytes(data))
+    def load(self, data: Buffer) -> int | Decimal:
+        try:
+            return int(bytes(data))
+        except ValueError:
+            return Decimal(bytes(data).decode())
 
 
 class Database:
@@ -86,13 +99,17 @@ class Database:
         await self._pool.close(timeout=1)
 
     async def _configure(self, connection: Connection) -> None:
-        connection.adapters.register_loader("numeric", _WholeNumber)
-        await connection.execute("set time zone 'UTC'")
-        await self.check_history(connection)
+        connection.adapters.register_loader("numeric", _Numeric)
+        await connection.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
+        await self.check_history(connection, after=_SETTINGS)
 
-    async def check_history(self, connection: Connection) -> None:
-        """For each connection, and again for each transaction, because a pooler can change servers under one."""
-        [(history,)] = await (await connection.execute(f"select {HISTORY}")).fetchall()
+    async def check_history(self, connection: Connection, *, after: str) -> None:
+        """For each connection, and again for each transaction, because a pooler can change servers under one.
+
+        It shares a round trip with the statements that it comes after.
+        """
+        cursor = await connection.execute(f"{after}; select {HISTORY}")
+        [(history,)] = await (await cursor.set_result(-1)).fetchall()
         self.keep_to(history)
 
     def keep_to(self, history: str) -> None:
@@ -129,9 +146,10 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
-        async with self.connection() as connection, connection.transaction():
-            await self.check_history(connection)
+        async with self.connection() as connection:  # which rolls back on an exception
+            await self.check_history(connection, after=BEGIN)
             yield connection
+            await connection.commit()
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """Unlike a block under `connection`, this work can be done again elsewhere if a replica fails at it."""
@@ -161,7 +179,5 @@ def reason_of(error: psycopg.Error) -> str:
 
 
 def is_passing(error: psycopg.Error) -> bool:
-    """Whether it is a lost connection, a shutdown, a deadlock or a standby, rather than a refusal of what was asked."""
-    if isinstance(error, ReadOnlySqlTransaction):
-        return True
-    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08")[:2] in ("08", "40", "57")
+    """Whether another try may work with nobody's help. A full disk, or a refusal of what was asked, will not."""
+    return error.sqlstate.startswith(_PASSING) if error.sqlstate else isinstance(error, psycopg.OperationalError)

@@ -16,6 +16,11 @@ class OneConnection(Database):
     async def connection(self) -> AsyncIterator[Connection]:
         yield self._connection
 
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        async with self._connection.transaction():  # a savepoint, if it is in a transaction already
+            yield self._connection
+
     def keep_to(self, history: str) -> None:
         """The `Database` that made the connection has seen to that."""
 
@@ -24,6 +29,7 @@ class OneConnection(Database):
 async def snapshot(database: Database) -> AsyncIterator[Database]:
     """Yields the database as it stands now, all inside one transaction."""
     async with database.connection() as connection, connection.transaction():
-        await connection.execute("set transaction isolation level repeatable read; set local jit = off")
-        await database.check_history(connection)
+        await database.check_history(
+            connection, after="set transaction isolation level repeatable read; set local jit = off"
+        )
         yield OneConnection(connection)
