@@ -53,7 +53,9 @@ async def along_indexes(
 
 async def select(database: Database, build: Build, table: Table, selection: Selection) -> Found:
     stored_as = build.name_of(table).as_string()
-    query = _query(table, stored_as, tuple(selection.equal), bool(selection.after), selection.descending)
+    null = tuple(name for name, value in selection.equal.items() if value is None)
+    equal = tuple(name for name in selection.equal if name not in null)
+    query = _query(table, stored_as, equal, null, bool(selection.after), selection.descending)
     values = {"build": build.id, "contract": selection.contract, "limit": selection.limit}
     values["folded_under"] = (
         selection.contract if selection.contract in build.checkpoints or ALL not in build.checkpoints else ALL
@@ -69,9 +71,12 @@ async def select(database: Database, build: Build, table: Table, selection: Sele
 
 
 @lru_cache(maxsize=1000)  # composing it takes longer than running it
-def _query(table: Table, stored_as: str, equal: tuple[str, ...], resumes: bool, descending: bool) -> SQL:
+def _query(
+    table: Table, stored_as: str, equal: tuple[str, ...], null: tuple[str, ...], resumes: bool, descending: bool
+) -> SQL:
     deployment = SQL("(select id from ledgerfold.contracts where address = %(contract)s)")
     conditions = [indexes.matching(table, deployment, {name: Placeholder(f"equal {name}") for name in equal})]
+    conditions += (SQL("{} is null").format(Identifier(name)) for name in null)  # no index has these in key order
     if resumes:
         conditions.append(_beyond(tuple(name for name in table.key if name not in equal), descending))
     direction = SQL("desc" if descending else "asc")

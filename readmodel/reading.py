@@ -59,11 +59,13 @@ def _bounded(rows: list[Any]) -> list[Any]:
 
 
 def _typed(into: type[msgspec.Struct], columns: Iterable[str], values: Iterable[object]) -> dict[str, Any]:
-    """Postgres gives a sum or a mean as a Decimal. The field says what it is meant to be."""
+    """A sum or a mean comes as an int or a Decimal. The field says what it is meant to be."""
     row = dict(zip(columns, values, strict=True))
     for field in fields_of(into):
-        if isinstance(value := row.get(field.name), Decimal):
+        if isinstance(value := row.get(field.name), int | Decimal):
             wanted = {option.type for option in options_of(field.type)}
+            if type(value) in wanted:
+                continue
             if float in wanted:
                 row[field.name] = float(value)
             elif int in wanted:

@@ -21,7 +21,7 @@ class Reader(Protocol):
     """One deployment's rows, in the live build."""
 
     async def find(self, row_type: type[R], /, *, limit: int = 100, **equal: object) -> list[R]:
-        """The rows with these values, in key order, through the key or an index."""
+        """The rows with these values, in key order, through the key or an index. None is found by a scan."""
 
     async def sql(self, into: type[S], query: str, /, **values: object) -> list[S]:
         """One `select`, whose columns are named as the fields of `into`. Each value is bound to its `%(name)s`."""
