@@ -69,9 +69,7 @@ async def protocol(request: HttpRequest) -> Response[bytes]:
     if not (found := await queries.standings(registry, market)):
         raise _unknown(market)
     [standing] = found
-    # A run that was folded between the two queries is left out, so that the history ends at the score shown.
-    newest = standing.market.last_run
-    runs = await queries.history(registry, market, after=newest.observation + 1) if newest else []
+    runs = await queries.recent_runs(registry, standing.market)
     body = shapes.detail_of(standing, [shapes.run_of(each, registry.methodology) for each in runs])
     return json_response(body, cache=_until_next_run([standing.market]))
 

@@ -1,4 +1,8 @@
-"""Reading events back under the receipts that their appends left, which is how a later change shows."""
+"""Reading events back under the receipts that their appends left, which is how a later change shows.
+
+In this package's SQL, `offset 0` keeps a subquery a look-up for each row, whatever the statistics say, and
+`positions || ''` reads a stored value once rather than for each slice of it.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,6 +32,10 @@ class Proof(NamedTuple):
     seals: dict[tuple[int, int], Seal]  # by contract number and ledger
     lines: dict[int, list[bytes]]  # by receipt, for those that match
     differences: dict[int, str]  # by receipt, for those that do not; in chain order
+
+    def seal_columns(self) -> list[list[object]]:
+        """Contracts, ledgers, counts and hashes, for `unnest`."""
+        return list(map(list, zip(*((*key, *seal) for key, seal in sorted(self.seals.items())), strict=True)))
 
 
 class _Difference(Exception):

@@ -80,7 +80,7 @@ async def _store(database: Database, proof: Proof) -> None:
             insert into ledgerfold.bucket_seals select distinct contract, ledger / {BUCKET} from sealed
             on conflict (contract, bucket) do update set events = null, hash = null
             where bucket_seals.hash is not null""",
-        list(map(list, zip(*((*key, *seal) for key, seal in sorted(proof.seals.items())), strict=True))),
+        proof.seal_columns(),
     )
     await database.rows(
         f"update ledgerfold.bucket_seals b set (events, hash) = ({BUCKET_SEAL}) where hash is null and bucket < %s",

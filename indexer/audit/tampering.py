@@ -49,7 +49,7 @@ async def _wrong_seal(database: Database, proof: Proof) -> str | None:
                   else not exists (select from ledgerfold.receipts r join ledgerfold.unsealed on receipt = r.id
                                    where ledgers @> p.ledger::bigint and p.contract = any(contracts) offset 0) end
             order by ledger limit 1""",
-        list(map(list, zip(*((*key, *seal) for key, seal in proof.seals.items()), strict=True))),
+        proof.seal_columns(),
     )
     return next((_mismatch(contract, f"ledger {ledger}") for contract, ledger in wrong), None)
 

@@ -68,7 +68,7 @@ async def watch(log: Log, wanted: Mapping[str, Sequence[str]], settings: Mapping
 
 async def append(log: Log, source: Source, wanted: Wanted, parts: Sequence[Part], epoch: int) -> int:
     """Commits what the log lacks of consecutive ledgers, with their coverage. Returns how many events were new."""
-    span = span_of(range(parts[0].ledgers[0].sequence, parts[-1].ledgers[-1].sequence + 1))
+    span = span_of(range(parts[0].sequences.start, parts[-1].sequences.stop))
     await check_ids(log, parts, wanted)
     async with _held(log, wanted, epoch) as (connection, coverage):
         await check_chain(connection, parts, epoch)
@@ -81,8 +81,7 @@ async def append(log: Log, source: Source, wanted: Wanted, parts: Sequence[Part]
         ids, written = [coverage.watches[each].id for each in holes], list[RawEvent]()
         for part, events in zip(parts, _new_events(coverage, holes, parts), strict=True):
             if events:
-                covers = span_of(range(part.ledgers[0].sequence, part.ledgers[-1].sequence + 1))
-                page = await insert_page(connection, epoch, covers, ids, source.name, part.reply)
+                page = await insert_page(connection, epoch, span_of(part.sequences), ids, source.name, part.reply)
                 await _insert(log, connection, events, epoch, page)
                 written += events
         for contract, spans in holes.items():

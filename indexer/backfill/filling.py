@@ -141,7 +141,7 @@ class Backfill:
                         await self._commit(wanted, parts)
                         raise LedgerfoldError(f"{found.reason}\nThe source keeps failing. Run this again to carry on.")
                     continue
-                follows = parts and parts[-1].ledgers[-1].sequence + 1 == found.ledgers[0].sequence
+                follows = parts and parts[-1].sequences.stop == found.sequences.start
                 if not follows or events >= _COMMIT_EVENTS or len(parts) >= _COMMIT_PARTS or time.monotonic() > due:
                     await self._commit(wanted, parts)
                     parts, events, due = [], 0, time.monotonic() + _COMMIT_SECONDS

@@ -35,6 +35,10 @@ class Part(NamedTuple):
     ledgers: list[Ledger]
     reply: Reply
 
+    @property
+    def sequences(self) -> range:
+        return range(self.ledgers[0].sequence, self.ledgers[-1].sequence + 1)
+
 
 class Fault(NamedTuple):
     """Ledgers that could not be had."""

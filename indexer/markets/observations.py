@@ -96,6 +96,11 @@ async def documents(database: Database, after: int, through: int, limit: int) ->
     return [(sequence, run_at, unpack_body(document)) for sequence, run_at, document in rows]
 
 
+async def numbered(database: Database, sequences: list[int]) -> list[Observation]:
+    query = "select document from ledgerfold.observations where sequence = any(%s::bigint[])"
+    return [decode(unpack_body(document)) for (document,) in await database.rows(query, [sequences], binary=True)]
+
+
 async def newest(connection: Connection, market: str, limit: int) -> list[Observation]:
     """Newest first."""
     cursor = await connection.execute(

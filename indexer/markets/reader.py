@@ -28,8 +28,6 @@ from ledgerfold.indexer.upstream import Upstream, UpstreamError, gathering
 if TYPE_CHECKING:
     from ledgerfold.indexer.archive.recorder import Recorder
 
-__all__ = ["ADAPTERS", "DEFAULT_PACE", "Cycle", "Evidence", "Reader", "Reading"]
-
 DEFAULT_PACE = 8.0  # requests a second to each endpoint; the free mainnet RPC refuses at about 11
 ADAPTERS: dict[AdapterName, Adapter] = {"BlendAdapter": blend.read, "KineticAdapter": kinetic.read}
 _ASKS_FOR_THE_TIP = 3

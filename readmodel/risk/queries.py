@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Struct
 from psycopg.sql import SQL, Composable
 
-from ledgerfold.indexer.archive.records import unpack_body
 from ledgerfold.indexer.coverage import MARKETS
 from ledgerfold.indexer.markets import observations
 from ledgerfold.indexer.markets.observations import Observation, Observed
@@ -98,7 +97,7 @@ async def standings(registry: Registry, only: str | None = None) -> list[Standin
     numbers = [market.last_success.observation for market in listed if market.last_success]
     scored = {
         seen.market: explain(seen, registry.methodology)
-        for seen in await _numbered(registry.database, numbers)
+        for seen in await observations.numbered(registry.database, numbers)
         if isinstance(seen, Observed)
     }
     return [Standing(market, scored.get(market.id)) for market in listed]
@@ -116,8 +115,13 @@ async def history(
     return await _read(registry, list[Run], runs, market=market, after=after, limit=limit)
 
 
+async def recent_runs(registry: Registry, market: Market) -> list[Run]:
+    """A run that was folded since the market was read is left out, so that these end at the score shown."""
+    return await history(registry, market.id, after=market.last_run.observation + 1) if market.last_run else []
+
+
 async def observation(database: Database, market: str, number: int) -> Observation | None:
-    return next((seen for seen in await _numbered(database, [number]) if seen.market == market), None)
+    return next((seen for seen in await observations.numbered(database, [number]) if seen.market == market), None)
 
 
 async def was_ever_listed(database: Database, market: str) -> bool:
@@ -127,12 +131,6 @@ async def was_ever_listed(database: Database, market: str) -> bool:
 def explain(seen: Observed, methodology: int) -> scoring.Score:
     """Prose is not stored. The function that gave the fold its numbers gives it, from the same observation."""
     return scoring.score(seen.adapter, scoring.decode_state(seen.adapter, bytes(seen.raw)), methodology)
-
-
-async def _numbered(database: Database, numbers: list[int]) -> list[Observation]:
-    query = "select document from ledgerfold.observations where sequence = any(%s::bigint[])"
-    rows = await database.rows(query, [numbers], binary=True)
-    return [observations.decode(unpack_body(document)) for (document,) in rows]
 
 
 def _runs(build: Build, market: Composable) -> Composable:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 from ledgerfold.indexer.markets.states import STATES, RawState
-from ledgerfold.readmodel.risk.protocols import PROTOCOLS, Mapping
+from ledgerfold.readmodel.risk.protocols import PROTOCOLS, Translation
 from ledgerfold.readmodel.risk.rules import explanations, version1, version2
 from ledgerfold.readmodel.risk.rules.explanations import Component, Factor
 from ledgerfold.readmodel.risk.rules.formulas import WEIGHTS, Grades, Values, is_scorable
@@ -39,7 +39,7 @@ class Score(Struct, gc=False):
     safety_score: int
     values: Values  # of the factors, in the order of WEIGHTS
     scorable: bool  # false for an emptied market, whose score the API withholds
-    _protocol: Mapping
+    _protocol: Translation
     _raw: RawState
     _market: Market
     _grades: Grades

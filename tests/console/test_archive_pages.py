@@ -14,11 +14,11 @@ from ledgerfold.api.keys import Key
 from tests.api.archived import ARCHIVE as API
 from tests.api.archived import KEYS, NOON, archive
 from tests.api.serving import serving
+from tests.console.exploring import HOSTILE
 
 PAGE = "/admin/external-source-archive"
 READER, ADMIN, KEEPER = "auditor-t0ken", "admin-t0ken==", "keeper-t0ken"
 KEEPERS_KEY = Key.parse(f"{KEEPER}=archive:read+admin:config")
-HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from playwright.async_api import expect
 from ledgerfold.api.console.dao import LOANS
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.simulator.xdr import u32
+from tests.console.exploring import HOSTILE
 from tests.dao.reading import ANA, BO, CY, DAO, OTHER_DAO, OTHER_TOKEN, dao  # noqa: F401
 
 # ruff: noqa: F811
-HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 async def html_of(dao, path):

@@ -15,10 +15,9 @@ from ledgerfold.readmodel.token import token
 from ledgerfold.readmodel.worker import fold_observations
 from ledgerfold.schema.leases import Lease
 from tests.api.serving import TOKEN, serving, transfer
+from tests.console.exploring import HOSTILE
 from tests.indexing import until
 from tests.risk.logged import TARGETS, observed
-
-HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture

@@ -19,9 +19,9 @@ from ledgerfold.readmodel.risk.handlers import risk
 from ledgerfold.readmodel.risk.unscored import unscored
 from ledgerfold.readmodel.worker import fold_observations
 from tests.api.serving import Relay, serving
+from tests.console.exploring import HOSTILE
 from tests.risk.logged import TARGETS, failed, observed, scored, state_of
 
-HOSTILE = "<img src=x onerror=alert(1)>"
 BANDED = r'<\w+ class="([^"]*\b(?:good|warn|bad)\b[^"]*)"'
 
 

@@ -13,8 +13,9 @@ from aiohttp import web
 
 from ledgerfold.indexer.markets import observations
 from ledgerfold.indexer.markets.attempts import Budget
+from ledgerfold.indexer.markets.evidence import Evidence
 from ledgerfold.indexer.markets.observer import Observer
-from ledgerfold.indexer.markets.reader import Evidence, Reading
+from ledgerfold.indexer.markets.reader import Reading
 from ledgerfold.indexer.markets.settings import Registry
 from ledgerfold.indexer.markets.states import BlendState
 from ledgerfold.indexer.markets.targets import Target
@@ -79,12 +80,6 @@ def observer(database, script, markets="a", **settings):
 
 async def logged(database):
     return [observations.decode(each) for _, _, each in await observations.documents(database, 0, 10**6, 10**6)]
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
 
 
 class Webhook:

@@ -6,7 +6,6 @@ from base64 import b64decode
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from hashlib import sha256
-from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
@@ -23,12 +22,12 @@ from ledgerfold.indexer.simulator.horizon import MISSING, Account, Operation
 from ledgerfold.indexer.simulator.markets import MarketActivity, load
 from ledgerfold.indexer.simulator.markets.parts import variant
 from ledgerfold.indexer.stellar.endpoint import Endpoint
+from tests.indexing import SHARED, needs_shared, until
 
 NOW = 1_787_000_000
 KEY = "s3cret-api-key"
-DATA = Path(__file__).resolve().parents[3] / "shared/data/risk"
+DATA = SHARED / "data/risk"
 LATER_FIELDS = {"mediumThreshold", "signers", "idleDays", "closedAt"}
-recorded = pytest.mark.skipif(not DATA.exists(), reason="the recorded data is absent")
 
 
 @asynccontextmanager
@@ -83,12 +82,6 @@ async def cost(world, states):
     return world.node.calls.total() - world.node.calls["horizon"]
 
 
-async def until(condition):
-    async with asyncio.timeout(10):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
-
-
 @pytest.mark.parametrize("stored", [True, False])
 async def test_a_state_is_read_back_as_it_was_loaded(world, stored):
     for raw in world.states:
@@ -97,7 +90,7 @@ async def test_a_state_is_read_back_as_it_was_loaded(world, stored):
         assert [plain(each) for each in await read_all(world.reader, world.states)] == world.states
 
 
-@recorded
+@needs_shared
 @pytest.mark.parametrize("name", ["captures.json", "cases-blend.json", "cases-kinetic.json"])
 async def test_recorded_states_are_read_back_exactly(world, name):
     for raw in cases(name):
@@ -106,7 +99,7 @@ async def test_recorded_states_are_read_back_exactly(world, name):
             assert plain((await read_all(reader, [raw]))[0]) == raw
 
 
-@recorded
+@needs_shared
 async def test_the_four_markets_take_42_requests(world):
     states = cases("captures.json")
     assert [target_of(raw).contract_id for raw in states] == [each.contract_id for each in MAINNET_TARGETS]

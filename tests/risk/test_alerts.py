@@ -17,7 +17,8 @@ from ledgerfold.readmodel.rebuild import reindex
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.tasks import background
 from ledgerfold.scripts.watches import PROJECTIONS
-from tests.risk.observing import Script, observer, serving_webhook, until
+from tests.indexing import until
+from tests.risk.observing import Script, observer, serving_webhook
 
 NOON = datetime(2026, 8, 20, 12, tzinfo=UTC)
 NO = ContractError("no")

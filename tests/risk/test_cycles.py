@@ -1,6 +1,5 @@
 import asyncio
 import json
-from datetime import UTC, datetime
 
 import msgspec
 import psycopg
@@ -10,14 +9,12 @@ from structlog.testing import capture_logs
 from ledgerfold.indexer.markets import cycles, observations
 from ledgerfold.indexer.markets.attempts import Budget
 from ledgerfold.indexer.markets.errors import ContractError, DecodeError, RateLimited, TransportError
-from ledgerfold.indexer.markets.observations import Failed, Problem
+from ledgerfold.indexer.markets.observations import Failed
 from ledgerfold.readmodel.risk.scoring import decode_state, score
 from ledgerfold.schema.tasks import background
-from tests.risk.observing import HANG, STATE, Script, logged, observer, until
-
-
-def failed(market):
-    return Failed(market=market, run_at=datetime.now(UTC), attempts=1, duration_ms=1, error=Problem("transport", "x"))
+from tests.indexing import until
+from tests.risk.logged import failed
+from tests.risk.observing import HANG, STATE, Script, logged, observer
 
 
 def outcomes(runs):

@@ -12,10 +12,11 @@ from ledgerfold.readmodel.testing.events import Timeline
 from ledgerfold.scripts.scaffold.declared import declared_shapes
 from ledgerfold.scripts.scaffold.project import project_for
 from ledgerfold.scripts.scaffold.sampling import samples_of
+from tests.indexing import SHARED
 
 CONTRACT = xdr.contract(1)
 ROOT = Path(__file__).parents[2]
-REAL = ROOT.parent / "shared/data/chain"
+REAL = SHARED / "data/chain"
 SINGLE, VEC, MAP = range(3)
 
 

@@ -12,14 +12,13 @@ from stellar_sdk import xdr as x
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.readmodel.tables import is_name
 from ledgerfold.scripts.scaffold.shapes import TooLarge
+from tests.indexing import needs_shared
 from tests.scaffold import contracts
 from tests.scaffold.contracts import PAID, REAL, Made, compound, event, paid, scalar, struct, udt, union, vec_of
 
 ANA = xdr.account(1)
 I128, U32 = scalar("I128"), scalar("U32")
 S = xdr.symbol
-
-real = pytest.mark.skipif(not REAL.exists(), reason="needs the real chain data")
 
 
 def test_a_declared_event_gets_a_typed_table_with_its_addresses_indexed():
@@ -208,7 +207,7 @@ def real_projects():
         yield from ((entries, captured) for name, entries in specs.items() if name.startswith(protocol))
 
 
-@real
+@needs_shared
 def test_no_event_of_a_real_contract_is_quarantined_or_left_untyped():
     asset_spec = contracts.real_specs()["stellar-asset-contract"]  # which real assets' events do not fit
     for found in contracts.real_events().values():

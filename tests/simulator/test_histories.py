@@ -10,9 +10,10 @@ from stellar_sdk import SorobanServer, scval
 
 from ledgerfold.indexer.simulator import MAINNET, Chain, SimulatorProcess, TokenActivity, TokenHistory, xdr
 from ledgerfold.schema.errors import LedgerfoldError
+from tests.indexing import SHARED, needs_shared
 
 ROOT = Path(__file__).parents[2]
-REAL = ROOT.parent / "shared/data/chain/events.jsonl"
+REAL = SHARED / "data/chain/events.jsonl"
 
 
 def test_builders_agree_with_the_sdk():
@@ -115,7 +116,7 @@ def test_bad_recordings_name_the_place(recorded, tmp_path):
         Chain.from_file(path)
 
 
-@pytest.mark.skipif(not REAL.exists(), reason="the real events are not beside the checkout")
+@needs_shared
 def test_real_mainnet_events_come_back_byte_for_byte(simulator, read_all):
     lines = [line for line in REAL.read_text().splitlines() if '"_network":"mainnet"' in line]
     chain = simulator.chain = Chain.from_file(REAL, network="mainnet")

@@ -48,9 +48,7 @@ async def protocol(request: HttpRequest) -> Response[str]:
     if not name.isprintable() or not (found := await queries.standings(scores, name)):  # Postgres takes no NUL
         raise ApiError(404, "The registry has no such market.")
     [standing] = found
-    # A run that was folded between the two queries is left out, so that the chart ends at the score shown.
-    newest = standing.market.last_run
-    runs = await queries.history(scores, name, after=newest.observation + 1) if newest else []
+    runs = await queries.recent_runs(scores, standing.market)
     return render(
         request,
         "risk/protocol.html",

@@ -6,10 +6,10 @@ from ledgerfold.readmodel.risk.protocols import blend, kinetic
 from ledgerfold.readmodel.risk.rules.inputs import Market, OracleNotes, Switch, Unscale
 
 
-class Mapping(Protocol):
+class Translation(Protocol):
     def market(self, raw: Any, unscale: Unscale) -> Market: ...
     def oracle_notes(self, raw: Any) -> OracleNotes: ...
     def switches(self, raw: Any) -> list[Switch]: ...
 
 
-PROTOCOLS: dict[str, Mapping] = {"blend": blend, "kinetic": kinetic}  # by adapter name
+PROTOCOLS: dict[str, Translation] = {"blend": blend, "kinetic": kinetic}  # by adapter name
