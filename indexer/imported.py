@@ -40,10 +40,7 @@ async def watch(log: Log, polled: Mapping[str, bool], projection: str) -> None:
 
 def lacking(coverage: Coverage, contract: str, span: Span) -> list[Span]:
     """The parts of a span that were neither scanned nor imported."""
-    stretches = (
-        each for name in {contract, ALL} & coverage.watches.keys() for each in coverage.watches[name].stretches
-    )
-    return without(span, (each.span for each in stretches if each.kind in ("scanned", "imported")))
+    return without(span, (each.span for each in coverage.stretches(contract) if each.kind in ("scanned", "imported")))
 
 
 async def append(log: Log, contract: str, span: Span, batch: Sequence[Imported]) -> int:

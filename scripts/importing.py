@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import msgspec
-
 from ledgerfold.indexer import imported
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.position import ledger_of
@@ -14,6 +12,7 @@ from ledgerfold.readmodel.dao.importing.comparison import differences
 from ledgerfold.readmodel.dao.importing.history import bring_events
 from ledgerfold.readmodel.dao.importing.source import Deployment, Source, open_source
 from ledgerfold.readmodel.rebuild import reindex
+from ledgerfold.readmodel.verifying import show
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts.progress import showing_import, showing_rebuild
@@ -32,8 +31,8 @@ async def import_ourdao(conninfo: str, database: Database, say: Say) -> None:
             await _bring_history(source, log, deployment, say)
         failures = await decisions.bring_failures(source, database, dao.name)
         audited = await decisions.bring_audit_trail(source, database, deployments[0].contract)
-        with showing_rebuild(dao.name) as show:
-            rebuilt = await reindex(log, dao, show)
+        with showing_rebuild(dao.name) as on_progress:
+            rebuilt = await reindex(log, dao, on_progress)
         say(f"Rebuilt {dao.name} from {rebuilt.events:,} events; {rebuilt.quarantined:,} quarantined.")
         build = await live_build(database, dao.name)
         assert build
@@ -49,8 +48,8 @@ async def import_ourdao(conninfo: str, database: Database, say: Say) -> None:
 
 
 async def _bring_history(source: Source, log: Log, deployment: Deployment, say: Say) -> None:
-    with showing_import(deployment.contract) as show:
-        brought = await bring_events(source, log, deployment, show)
+    with showing_import(deployment.contract) as on_progress:
+        brought = await bring_events(source, log, deployment, on_progress)
     span = deployment.span
     say(
         f"{deployment.contract}: {brought.events:,} events imported and {deployment.events - brought.events:,} "
@@ -81,6 +80,5 @@ async def _compare(source: Source, database: Database, build: Build, deployments
 
 
 def _shown(value: object) -> str:
-    """As JSON, because a name from the chain may hold a terminal's control codes."""
-    text = msgspec.json.encode(value).decode()
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    """JSON leaves some of a terminal's control codes as they are, and a name from the chain may hold any."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in show(value))

@@ -7,22 +7,18 @@ from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.indexer.coverage import Watch
 from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.dao.queries.reader import Reader
-from ledgerfold.readmodel.deployments import Checkpoint, deployments
+from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.state import State
 
 CONTRACT = Parameter("contract", "a DAO's contract id; the first one configured if left out", str, {"type": "string"})
 
 
 class Scope(NamedTuple):
-    """One that is unknown or not yet folded has no checkpoint, and reads as empty."""
+    """One that is unknown or not yet folded has no watch or no build, and reads as empty."""
 
     state: State
     watch: Watch | None
     build: Build | None
-
-    @property
-    def checkpoint(self) -> Checkpoint | None:
-        return self.build.checkpoints.get(self.watch.contract) if self.build and self.watch else None
 
 
 async def scope_of(request: HttpRequest) -> Scope:

@@ -70,3 +70,12 @@ async def find(database: Database, key: int | str) -> Record | None:
 async def contracts_of(database: Database, ids: list[int]) -> list[str]:
     query = "select distinct contract from ledgerfold.failures where projection = 'dao' and id = any(%s) order by 1"
     return [contract for (contract,) in await database.rows(query, [ids])]
+
+
+async def unresolved_by_contract(database: Database) -> dict[str, int]:
+    return dict(
+        await database.rows(
+            """select contract, count(*) from ledgerfold.failures
+               where projection = 'dao' and resolved_at is null group by contract"""
+        )
+    )

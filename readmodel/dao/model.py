@@ -72,7 +72,7 @@ class Dao(Tables[Settings]):
     def add_to_timeline(
         self, event: Event, subject: Subject, number: int, row: tables.Proposal | tables.Loan | None
     ) -> None:
-        """In the subject's row, which the event changes anyway. Ids are moved out before they make it wide."""
+        """The id goes in the subject's row, which the event changes anyway. Ids move out before they make it wide."""
         event_id = event.origin.id
         if row is None:
             self.timeline_parts.add(tables.TimelinePart(subject, number, event_id, f"{event_id} "))

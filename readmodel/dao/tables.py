@@ -171,7 +171,7 @@ class Loan(Row):
     extension_fee: int | None = None
     repaid_ledger: Number | None = None
     defaulted_ledger: Number | None = None
-    timeline: str = ""  # as a proposal's
+    timeline: str = ""  # the ids of its latest events, as a proposal keeps them
 
 
 @table("dao_totals", key="asset")

@@ -106,6 +106,7 @@ class _Audit:
             await self._settle([claim for subject in batch for claim in about(instance, subject)], row_types, batch)
 
     async def _settle(self, batch: list[Claim], row_types: Sequence[type[Row]], subjects: Sequence[object]) -> None:
+        """Each reading of the node is set against the rows as they are, and again once the fold has reached it."""
         pending = [(claim, self._ledger_key(claim.key)) for claim in batch]
         for _ in range(_ATTEMPTS):
             entries = await read_entries(self._rpc, [key for _, key in pending if key])
@@ -128,7 +129,7 @@ class _Audit:
             self._doubt(claim, _MOVED)
 
     def _judge(self, claim: Claim, entry: Entry, rows: Folded, checkpoint: Checkpoint) -> bool:
-        """Returns whether that is the last word on the claim."""
+        """Counts the claim as agreed or in doubt, or raises. False if the entry must be read again."""
         if entry.archived:
             self._doubt(claim, _ARCHIVED)
             return True

@@ -11,11 +11,11 @@ from ledgerfold.api.dao.reads.loans import WHOLE_BPS, FrontendLoan, Loan, loans_
 from ledgerfold.api.dao.reads.paging import HIGHEST_ID, from_path, limit_of, not_empty, operation, under_frontend
 from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
 from ledgerfold.api.dao.scope import reader_of
-from ledgerfold.api.dao.users import require_owner_if_private
+from ledgerfold.api.dao.users.access import require_owner_if_private
 from ledgerfold.api.parameters import Parameter, query_of, text_schema
 from ledgerfold.indexer.stellar.values import unescape
 from ledgerfold.readmodel.dao.queries import members as queries
-from ledgerfold.readmodel.dao.queries.reader import Facts, Page
+from ledgerfold.readmodel.dao.queries.reader import Context, Page
 
 _NEWEST_LOANS = Page(-1, HIGHEST_ID, limit=100)
 
@@ -84,15 +84,15 @@ class FrontendSummary(Summary):
     loans: list[FrontendLoan]  # type: ignore[assignment]
 
 
-def member_of(holder: queries.Holder, facts: Facts) -> Member:
-    row, pending, base = holder.member, holder.pending_yield, facts.base_assets
+def member_of(holder: queries.Holder, context: Context) -> Member:
+    row, pending, base = holder.member, holder.pending_yield, context.base_assets
     return shown(
         Member,
         row,
         name=row.name and unescape(row.name),
         pending_yield=str(sum(pending.get(asset, 0) for asset in base)),
         pending_yield_by_asset={asset: str(amount) for asset, amount in pending.items() if asset not in base},
-        yield_is_exact=facts.is_exact("yield_paid"),
+        yield_is_exact=context.is_exact("yield_paid"),
     )
 
 
@@ -100,22 +100,22 @@ def member_of(holder: queries.Holder, facts: Facts) -> Member:
 async def members(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
     before, limit = BEFORE.read(query) or (HIGHEST_ID, ""), limit_of(query)
-    holders, facts = await queries.active_members(await reader_of(request), before, limit)
-    return json_response([member_of(holder, facts) for holder in holders], cache=Cache.LIVE)
+    holders, context = await queries.active_members(await reader_of(request), before, limit)
+    return json_response([member_of(holder, context) for holder in holders], cache=Cache.LIVE)
 
 
 @get("/api/members/{address:str}", kept=Kept.UNTIL_REVISION)
 async def member(request: HttpRequest) -> Response[bytes]:
     address = from_path(request, ADDRESS)
-    holders, facts = await queries.member(await reader_of(request), address)
-    return json_response(member_of(the(holders, "member"), facts), cache=Cache.LIVE)
+    holders, context = await queries.member(await reader_of(request), address)
+    return json_response(member_of(the(holders, "member"), context), cache=Cache.LIVE)
 
 
 @get("/api/members/{address:str}/summary", kept=Kept.UNTIL_REVISION)
 async def summary(request: HttpRequest) -> Response[bytes]:
     address = from_path(request, ADDRESS)
     await require_owner_if_private(request, address)
-    standing, facts = await queries.standing(await reader_of(request), address, _NEWEST_LOANS)
+    standing, context = await queries.standing(await reader_of(request), address, _NEWEST_LOANS)
     holder = the(standing.holders, "member")
     row, tallies = holder.member, standing.tallies
 
@@ -125,17 +125,17 @@ async def summary(request: HttpRequest) -> Response[bytes]:
     def count(status: str) -> int:
         return sum(each.count for each in tallies if each.status == status)
 
-    total, contribution = sum(each.count for each in tallies), share(row.contribution, facts.state.total_contribution)
-    defaulted = [each for each in tallies if each.status == "defaulted" and each.asset in facts.base_assets]
+    total, contribution = sum(each.count for each in tallies), share(row.contribution, context.state.total_contribution)
+    defaulted = [each for each in tallies if each.status == "defaulted" and each.asset in context.base_assets]
     body = Summary(
-        member=member_of(holder, facts),
+        member=member_of(holder, context),
         loans=loans_for(request, standing.loans),
         loans_total_count=total,
         loans_truncated=total > len(standing.loans),
         unread_notifications=standing.unread,
         position=MemberPosition(
             contribution_share_bps=str(contribution),
-            stake_share_bps=str(share(row.stake, facts.state.total_staked)),
+            stake_share_bps=str(share(row.stake, context.state.total_staked)),
             repaid_loans_count=count("repaid"),
             defaulted_loans_count=count("defaulted"),
             defaulted_loans_value=str(sum(each.outstanding for each in defaulted)),

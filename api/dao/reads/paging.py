@@ -96,12 +96,17 @@ def span_before(query: Query) -> Span:
     return Span(ORIGIN, before.after if before else END)
 
 
-def span_of(query: Query) -> Span:
-    """Between either cursor and the range of ledgers."""
-    before, after = _cursors(query, BEFORE, AFTER)
+def ledgers_of(query: Query) -> tuple[int | None, int | None]:
     first, last = FROM_LEDGER.read(query), TO_LEDGER.read(query)
     if first is not None and last is not None and not 0 <= last - first <= _WIDEST_RANGE:
         raise ApiError(400, f"to_ledger must be from 0 to {_WIDEST_RANGE} ledgers after from_ledger.")
+    return first, last
+
+
+def span_of(query: Query) -> Span:
+    """Between either cursor and the range of ledgers."""
+    before, after = _cursors(query, BEFORE, AFTER)
+    first, last = ledgers_of(query)
     start = end_of(min(first - 1, LAST_LEDGER)) if first else ORIGIN
     end = END if last is None else end_of(min(last, LAST_LEDGER))
     return Span(max(start, after.through) if after else start, min(end, before.after) if before else end)

@@ -55,7 +55,7 @@ class _Kind(NamedTuple):
 
     async def read(self, request: HttpRequest, page: Page, status: str | None = None) -> list[Proposal]:
         wanted = self.outcomes[status] if status else ()
-        rows, facts = await lists.with_status(await reader_of(request), self.row_type, page, wanted)
+        rows, context = await lists.with_status(await reader_of(request), self.row_type, page, wanted)
         status_of = {outcome: status for status, outcomes in self.outcomes.items() for outcome in outcomes}
         return [
             shown(
@@ -64,7 +64,7 @@ class _Kind(NamedTuple):
                 status=status_of[row.status],
                 outcome=row.status,
                 asset=row.asset or None,
-                tallies_weighted=facts.is_exact("tallies"),
+                tallies_weighted=context.is_exact("tallies"),
             )
             for row in rows
         ]

@@ -21,7 +21,7 @@ from ledgerfold.api.lag import Halt, halt_of, lag_of
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.api.settings import ApiSettings
-from ledgerfold.readmodel.dao import tables
+from ledgerfold.readmodel.dao import failed, tables
 from ledgerfold.readmodel.dao.queries import totals as queries
 from ledgerfold.readmodel.status import Gap, Status
 
@@ -149,18 +149,18 @@ async def stats_of(request: HttpRequest) -> Stats:
     await state_of(request)  # which fails at once if the database is known to be away
     status = await backend.status()  # first, so that the figures are no older than the ledger that they name
     dao = await reader_of(request)
-    (rows, facts), failures = await queries.totals(dao), await queries.open_failures(backend.database)
-    contract, state = dao.watch.contract if dao.watch else "", facts.state
+    (rows, context), failures = await queries.totals(dao), await failed.unresolved_by_contract(backend.database)
+    contract, state = dao.watch.contract if dao.watch else "", context.state
     own = [each for each in status.contracts if each.contract_id == contract]
     configured = {
         each.contract_id: ContractStats(**asdict(each), quarantined_events=failures.get(each.contract_id, 0))
         for each in _configured(status, backend.settings)
     }
-    base = _sum([row for row in rows if row.asset in facts.base_assets])
+    base = _sum([row for row in rows if row.asset in context.base_assets])
     return Stats(
         **asdict(base),
         base_token=state.base_token or None,
-        totals_by_asset={row.asset: _sum([row]) for row in rows if row.asset not in facts.base_assets},
+        totals_by_asset={row.asset: _sum([row]) for row in rows if row.asset not in context.base_assets},
         total_members=state.total_members,
         active_members=state.active_members,
         total_loan_proposals=state.loan_proposals,
@@ -172,9 +172,9 @@ async def stats_of(request: HttpRequest) -> Stats:
         total_staked=str(state.total_staked),
         total_contribution=str(state.total_contribution),
         staking_ratio=state.total_staked / state.total_contribution if state.total_contribution else 0,
-        history_whole=facts.is_whole,
+        history_whole=context.is_whole,
         gaps=[gap for each in own for gap in each.gaps],
-        failed_checks=sorted(facts.failed_checks),
+        failed_checks=sorted(context.failed_checks),
         quarantined_events=failures.get(contract, 0),
         **asdict(lag_of(status, own, backend.settings)),
         reorg_detected=status.reorg is not None,
@@ -200,8 +200,8 @@ async def history(request: HttpRequest) -> Response[bytes]:
 
 async def days_of(request: HttpRequest) -> list[Day]:
     asset = _ASSET.read(query_of(request.scope))
-    rows, facts = await queries.days(await reader_of(request))
-    assets = {asset} if asset and asset not in facts.base_assets else facts.base_assets
+    rows, context = await queries.days(await reader_of(request))
+    assets = {asset} if asset and asset not in context.base_assets else context.base_assets
     by_day: defaultdict[Date, list[tables.DailyLoanStats]] = defaultdict(list)
     for row in rows:
         if row.asset in assets:

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["HANDLERS", "OPERATIONS", "require_owner_if_private"]
+__all__ = ["HANDLERS", "OPERATIONS"]
 
 if TYPE_CHECKING:
-    from ledgerfold.api.dao.users.routes import HANDLERS, OPERATIONS, require_owner_if_private
+    from ledgerfold.api.dao.users.routes import HANDLERS, OPERATIONS
 else:
 
     def __getattr__(name: str) -> object:

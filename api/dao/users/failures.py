@@ -8,22 +8,21 @@ from litestar import Response, get, post
 from msgspec import Meta, Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, number, number_parameter, timestamp
+from ledgerfold.api.dao.forms import LIMIT, number, timestamp
+from ledgerfold.api.dao.reads.paging import BEFORE_ID, FROM_LEDGER, TO_LEDGER, from_path, ledgers_of, limit_of
 from ledgerfold.api.dao.scope import is_frontend, scope_of
 from ledgerfold.api.dao.users.access import operator_of
-from ledgerfold.api.dao.users.parameters import BEFORE, text_parameter
+from ledgerfold.api.dao.users.parameters import text_parameter
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, Query, matching, query_of, text_schema, where
 from ledgerfold.indexer.coverage import ALL
 from ledgerfold.readmodel import audit, failures
 from ledgerfold.readmodel.dao import failed, operators
-from ledgerfold.readmodel.dao.queries.totals import open_failures
 from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.schema import counters
 
 REPLAY_WAIT = 8.0  # seconds; ourdao-frontend gives up after 10
-_WIDEST = 10_000  # ledgers
 _KEY = "[0-9]+|[0-9]{19}-[0-9]{10}"
 
 
@@ -42,7 +41,6 @@ _SYMBOL = replace(
 _UNRESOLVED = Parameter(
     "unresolved", "true or false", matching("true|false"), {"type": "string", "enum": ["true", "false"]}
 )
-_FROM, _TO = (replace(number_parameter(name), refuses_empty=True) for name in ("from_ledger", "to_ledger"))
 
 
 class Failed(Struct):
@@ -82,9 +80,7 @@ class QuarantineState(Struct):
 
 
 def _filter(query: Query) -> failed.Filter:
-    first, last = _FROM.read(query), _TO.read(query)
-    if first is not None and last is not None and not 0 <= last - first <= _WIDEST:
-        raise ApiError(400, f"to_ledger must be at least from_ledger, and at most {_WIDEST} more.")
+    first, last = ledgers_of(query)
     return failed.Filter(_CONTRACT.read(query), _SYMBOL.read(query), _UNRESOLVED.read(query) == "true", first, last)
 
 
@@ -105,7 +101,7 @@ def _served(record: failed.Record) -> Failed:
 @get("/api/admin/failed-events")
 async def failed_events(request: HttpRequest) -> Response[bytes]:
     database, query = backend_of(request).database, query_of(request.scope)
-    wanted, before, limit = _filter(query), BEFORE.read(query), LIMIT.read(query) or DEFAULT_LIMIT
+    wanted, before, limit = _filter(query), BEFORE_ID.read(query), limit_of(query)
     if is_frontend(request) and not wanted.contract and (watch := (await scope_of(request)).watch):
         wanted = wanted._replace(contract=watch.contract)  # it shows one DAO, and resolves all that it is given
     response = json_response([_served(record) for record in await failed.newest(database, wanted, before, limit)])
@@ -116,7 +112,7 @@ async def failed_events(request: HttpRequest) -> Response[bytes]:
 @post("/api/admin/failed-events/{id:str}/re-evaluate")
 async def re_evaluate(request: HttpRequest) -> Response[bytes]:
     database, operator = backend_of(request).database, await operator_of(request)
-    if not (record := await failed.find(database, _ID.check(request.path_params["id"]))):
+    if not (record := await failed.find(database, from_path(request, _ID))):
         raise ApiError(404, "There is no such failed event.")
     _require_say(operator, [record.contract])
     if record.resolution:
@@ -158,7 +154,8 @@ def _require_say(operator: operators.Operator, contracts: list[str]) -> None:
 async def quarantine_state(request: HttpRequest) -> Response[bytes]:
     backend, wanted = backend_of(request), _CONTRACT.read(query_of(request.scope))
     watches = deployments((await backend.states.fresh()).coverage, "dao")
-    counts = {each.contract: 0 for each in watches if each.contract != ALL} | await open_failures(backend.database)
+    counts = {each.contract: 0 for each in watches if each.contract != ALL}
+    counts |= await failed.unresolved_by_contract(backend.database)
     return json_response(
         [QuarantineState(each, n, False, None) for each, n in counts.items() if wanted in (None, each)]
     )
@@ -170,7 +167,7 @@ OPERATIONS = [
         "/api/admin/failed-events",
         "Events that were quarantined, newest first, resolved ones too. X-Total-Count counts all pages",
         list[Failed],
-        (_UNRESOLVED, _SYMBOL, _CONTRACT, _FROM, _TO, BEFORE, LIMIT),
+        (_UNRESOLVED, _SYMBOL, _CONTRACT, FROM_LEDGER, TO_LEDGER, BEFORE_ID, LIMIT),
         tag="operators",
     ),
     Operation(

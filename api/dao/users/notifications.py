@@ -1,22 +1,24 @@
 """A member's notifications, and marking them read."""
 
+from dataclasses import replace
+
 from litestar import Response, get, patch
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, known_hash, number_parameter, timestamp
+from ledgerfold.api.dao.forms import LIMIT, address_parameter, known_hash, timestamp
+from ledgerfold.api.dao.reads.paging import BEFORE_ID, ID, from_path, limit_of
 from ledgerfold.api.dao.scope import CONTRACT, scope_of
 from ledgerfold.api.dao.users.access import require_owner, require_owner_if_private, signer_of
-from ledgerfold.api.dao.users.parameters import BEFORE, OWNER
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import query_of
 from ledgerfold.readmodel.dao import notifications
 from ledgerfold.readmodel.dao.tables import Tone
 
-_ID = number_parameter("id", "path")
+_OWNER = replace(address_parameter("address"), required=True)
 
 
 class Notification(Struct):
@@ -45,7 +47,7 @@ def _served(row: notifications.Notification) -> Notification:
 @get("/api/notifications", kept=Kept.UNTIL_REVISION)
 async def newest(request: HttpRequest) -> Response[bytes]:
     query = query_of(request.scope)
-    address, before, limit = OWNER.require(query), BEFORE.read(query), LIMIT.read(query) or DEFAULT_LIMIT
+    address, before, limit = _OWNER.require(query), BEFORE_ID.read(query), limit_of(query)
     await require_owner_if_private(request, address)
     database, scope, rows = backend_of(request).reads, await scope_of(request), []
     if scope.build and scope.watch:
@@ -55,7 +57,7 @@ async def newest(request: HttpRequest) -> Response[bytes]:
 
 @patch("/api/notifications/{id:str}/read")
 async def mark_read(request: HttpRequest) -> Response[bytes]:
-    signer, number = await signer_of(request), _ID.check(request.path_params["id"])
+    signer, number = await signer_of(request), from_path(request, ID)
     backend, scope, row = backend_of(request), await scope_of(request), None
     if scope.build and scope.watch:
         row = await notifications.mark_read(backend.database, scope.build, scope.watch.id, signer, number)
@@ -67,7 +69,7 @@ async def mark_read(request: HttpRequest) -> Response[bytes]:
 
 @patch("/api/notifications/read-all")
 async def mark_all_read(request: HttpRequest) -> Response[bytes]:
-    address = OWNER.require(query_of(request.scope))
+    address = _OWNER.require(query_of(request.scope))
     await require_owner(request, address)
     database, scope, updated = backend_of(request).database, await scope_of(request), 0
     if scope.build and scope.watch:
@@ -81,14 +83,14 @@ OPERATIONS = [
         "/api/notifications",
         "An address's notifications, newest first. Open, unless the server demands their owner's signature",
         list[Notification],
-        (OWNER, BEFORE, LIMIT, CONTRACT),
+        (_OWNER, BEFORE_ID, LIMIT, CONTRACT),
         tag="notifications",
     ),
     Operation(
         "/api/notifications/{id}/read",
         "Mark one of the signer's notifications read",
         Notification,
-        (_ID, CONTRACT),
+        (ID, CONTRACT),
         tag="notifications",
         method="patch",
         signed=True,
@@ -97,7 +99,7 @@ OPERATIONS = [
         "/api/notifications/read-all",
         "Mark all of the signer's notifications read",
         MarkedRead,
-        (OWNER, CONTRACT),
+        (_OWNER, CONTRACT),
         tag="notifications",
         method="patch",
         signed=True,

@@ -7,9 +7,10 @@ from litestar import Response, get, post
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, address_parameter, timestamp
+from ledgerfold.api.dao.forms import LIMIT, address_parameter, timestamp
+from ledgerfold.api.dao.reads.paging import BEFORE_ID, limit_of
 from ledgerfold.api.dao.users.access import operator_of
-from ledgerfold.api.dao.users.parameters import BEFORE, text_parameter
+from ledgerfold.api.dao.users.parameters import text_parameter
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import query_of
@@ -70,8 +71,8 @@ async def audit_log(request: HttpRequest) -> Response[bytes]:
         operator.contracts,
         admin=_ADMIN.read(query),
         action=_ACTION.read(query),
-        before=BEFORE.read(query),
-        limit=LIMIT.read(query) or DEFAULT_LIMIT,
+        before=BEFORE_ID.read(query),
+        limit=limit_of(query),
     )
     return json_response([_served(each) for each in entries])
 
@@ -90,7 +91,7 @@ OPERATIONS = [
         "/api/admin/audit-log",
         "What was done for the signer's DAOs, newest first",
         list[Audit],
-        (_ADMIN, _ACTION, BEFORE, LIMIT),
+        (_ADMIN, _ACTION, BEFORE_ID, LIMIT),
         tag="operators",
         signed=True,
     ),

@@ -1,12 +1,6 @@
-"""Those that several of these routes take."""
+"""A parameter that takes free text."""
 
-from dataclasses import replace
-
-from ledgerfold.api.dao.forms import address_parameter, number_parameter
 from ledgerfold.api.parameters import Parameter, matching
-
-BEFORE = replace(number_parameter("before"), refuses_empty=True)
-OWNER = replace(address_parameter("address"), required=True)
 
 
 def text_parameter(name: str) -> Parameter[str]:

@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.dao.users import failures, notifications, oversight
-from ledgerfold.api.dao.users.access import require_owner_if_private as require_owner_if_private
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of, text_schema
 from ledgerfold.readmodel import nonces

@@ -25,8 +25,8 @@ DEFAULTS = "It sums what defaulted loans owed, and some of those differ above."
 LATER = "The row has changed since the source's last event."
 
 
-class Facts(Struct):
-    """About the deployment."""
+class Traits(Struct):
+    """Of the deployment: those that decide which causes are possible."""
 
     is_g4: bool
     publishes_sum_paid: bool
@@ -37,52 +37,52 @@ class Facts(Struct):
     defaults_differ: bool = False
 
 
-def causes(table: str, column: str, theirs: Values, ours: Values, facts: Facts) -> list[str]:
-    if is_later(ours, facts):
+def causes(table: str, column: str, theirs: Values, ours: Values, traits: Traits) -> list[str]:
+    if _is_later(ours, traits):
         return [LATER]
     match table:
         case "members":
-            return list(_of_member(column, theirs, ours, facts))
+            return list(_of_member(column, theirs, ours, traits))
         case "loan_proposals" | "treasury_proposals":
-            return list(_of_proposal(column, theirs, ours, facts))
+            return list(_of_proposal(column, theirs, ours, traits))
         case "loans":
-            return list(_of_loan(column, theirs, ours, facts))
+            return list(_of_loan(column, theirs, ours, traits))
         case "dao_totals" | "daily_loan_stats":
-            return list(_of_sum(column, theirs, ours, facts))
+            return list(_of_sum(column, theirs, ours, traits))
     return []
 
 
-def causes_of_absence(table: str, theirs: Values | None, ours: Values | None, facts: Facts) -> list[str]:
-    if ours and is_later(ours, facts):
+def causes_of_absence(table: str, theirs: Values | None, ours: Values | None, traits: Traits) -> list[str]:
+    if ours and _is_later(ours, traits):
         return [LATER]
-    if table == "daily_loan_stats" and theirs and facts.has_other_assets:
+    if table == "daily_loan_stats" and theirs and traits.has_other_assets:
         return [ASSETS]
-    if table == "daily_loan_stats" and ours and ours["principal_repaid"] and facts.publishes_sum_paid:
+    if table == "daily_loan_stats" and ours and ours["principal_repaid"] and traits.publishes_sum_paid:
         return [SUM_PAID]
     return []
 
 
-def is_later(ours: Values, facts: Facts) -> bool:
-    if facts.ahead_since is None:
+def _is_later(ours: Values, traits: Traits) -> bool:
+    if traits.ahead_since is None:
         return False
     if changed := ours.get("updated_at") or ours.get("created_at") or ours.get("attached_at"):
-        return datetime.fromisoformat(changed) > facts.ahead_since
-    return "day" not in ours or bool(ours["day"] >= facts.ahead_since.date().isoformat())
+        return datetime.fromisoformat(changed) > traits.ahead_since
+    return "day" not in ours or bool(ours["day"] >= traits.ahead_since.date().isoformat())
 
 
-def _of_member(column: str, theirs: Values, ours: Values, facts: Facts) -> Iterator[str]:
+def _of_member(column: str, theirs: Values, ours: Values, traits: Traits) -> Iterator[str]:
     match column:
-        case "has_active_loan" if theirs[column] and facts.publishes_sum_paid:
+        case "has_active_loan" if theirs[column] and traits.publishes_sum_paid:
             yield SUM_PAID
-        case "name" if theirs[column] is None and not facts.is_g4:
+        case "name" if theirs[column] is None and not traits.is_g4:
             yield EARLY_NAME
-        case "name" if ours[column] is None and facts.has_released_names:
+        case "name" if ours[column] is None and traits.has_released_names:
             yield RELEASED_NAME
-        case "pending_claimed" if facts.is_g4 and theirs[column] < ours[column]:
+        case "pending_claimed" if traits.is_g4 and theirs[column] < ours[column]:
             yield CLAIMS
 
 
-def _of_proposal(column: str, theirs: Values, ours: Values, facts: Facts) -> Iterator[str]:
+def _of_proposal(column: str, theirs: Values, ours: Values, traits: Traits) -> Iterator[str]:
     heads = theirs.get("votes_for", 0) + theirs.get("votes_against", 0)
     doubled = ours.get("private") and heads == 2 * ours["voter_count"]
     match column, theirs[column], ours[column]:
@@ -96,15 +96,15 @@ def _of_proposal(column: str, theirs: Values, ours: Values, facts: Facts) -> Ite
             yield EXPIRY
         case "status", "pending", "cancelled" | "expired":
             yield UNSEEN_END
-        case ("status", "approved", _) | ("status", _, "approved") if facts.numbers_loans_apart:
+        case ("status", "approved", _) | ("status", _, "approved") if traits.numbers_loans_apart:
             yield LOAN_IDS
 
 
-def _of_loan(column: str, theirs: Values, ours: Values, facts: Facts) -> Iterator[str]:
+def _of_loan(column: str, theirs: Values, ours: Values, traits: Traits) -> Iterator[str]:
     priced = column in ("total_repayment", "outstanding") and theirs.get("total_repayment") != ours["total_repayment"]
     if column == "due_time" and theirs[column] is None:
         yield NO_DUE_TIME
-    elif column in ("status", "outstanding", "repaid_ledger") and ours["repaid_ledger"] and facts.publishes_sum_paid:
+    elif column in ("status", "outstanding", "repaid_ledger") and ours["repaid_ledger"] and traits.publishes_sum_paid:
         yield SUM_PAID
     elif priced and ours["id"] != ours["proposal_id"]:
         yield LOAN_IDS
@@ -114,10 +114,10 @@ def _of_loan(column: str, theirs: Values, ours: Values, facts: Facts) -> Iterato
         yield REPRICED
 
 
-def _of_sum(column: str, theirs: Values, ours: Values, facts: Facts) -> Iterator[str]:
-    if column == "principal_repaid" and theirs[column] < ours[column] and facts.publishes_sum_paid:
+def _of_sum(column: str, theirs: Values, ours: Values, traits: Traits) -> Iterator[str]:
+    if column == "principal_repaid" and theirs[column] < ours[column] and traits.publishes_sum_paid:
         yield SUM_PAID
-    if column == "value_defaulted" and facts.defaults_differ:
+    if column == "value_defaulted" and traits.defaults_differ:
         yield DEFAULTS
-    if theirs[column] > ours[column] and facts.has_other_assets:
+    if theirs[column] > ours[column] and traits.has_other_assets:
         yield ASSETS

@@ -8,7 +8,7 @@ from psycopg.sql import SQL, Identifier
 
 from ledgerfold.indexer.stellar.position import pack
 from ledgerfold.readmodel.builds import Build
-from ledgerfold.readmodel.dao.importing.causes import Facts, Values, causes, causes_of_absence
+from ledgerfold.readmodel.dao.importing.causes import Traits, Values, causes, causes_of_absence
 from ledgerfold.readmodel.dao.importing.source import Deployment, Source
 from ledgerfold.schema.database import Connection, Database
 
@@ -42,7 +42,7 @@ _TABLES = {
     "dao_totals": _Compared("id", ours="*, 1 as id", only=_IN_BASE_TOKEN),
     "daily_loan_stats": _Compared("day", only=_IN_BASE_TOKEN),
 }
-# It numbers and dates these rows as it writes them, and our hash comes from the event.
+# ourdao-backend numbers and dates these rows as it writes them, and our hash comes from the event.
 _INCIDENTAL = {"id", "updated_at", "created_at", "attached_at", "tx_hash"}
 
 
@@ -51,7 +51,7 @@ async def differences(
 ) -> AsyncIterator[Difference]:
     tables = {table.name: build.name_of(table) for table in build.tables}
     async with database.transaction() as connection:
-        number, facts = await _facts(connection, tables, deployment)
+        number, traits = await _traits(connection, tables, deployment)
         await connection.execute("create temporary table theirs (row jsonb) on commit drop")
         for table in (each for each in _TABLES if each in source.tables):
             await connection.execute("truncate pg_temp.theirs")
@@ -70,26 +70,26 @@ async def differences(
             async with connection.cursor("pairs") as pairs:
                 async for name, *rows in await pairs.execute(query, [number]):
                     theirs, ours = (row and msgspec.json.decode(row) for row in rows)
-                    for difference in _between(table, name, theirs, ours, facts):
+                    for difference in _between(table, name, theirs, ours, traits):
                         if difference.column == "outstanding" and ours["status"] == "defaulted":
-                            facts.defaults_differ = True
+                            traits.defaults_differ = True
                         yield difference
 
 
-def _between(table: str, key: str, theirs: Values | None, ours: Values | None, facts: Facts) -> list[Difference]:
+def _between(table: str, key: str, theirs: Values | None, ours: Values | None, traits: Traits) -> list[Difference]:
     if table == "dao_totals" and theirs and not ours:  # ours has no row until there is something to sum
         ours = dict.fromkeys(theirs, 0)
     if not (theirs and ours):
-        sides = ("present" if row else "absent" for row in (theirs, ours))
-        return [Difference(table, key, ROW, next(sides), next(sides), causes_of_absence(table, theirs, ours, facts))]
+        their_row, our_row = ("present" if row else "absent" for row in (theirs, ours))
+        return [Difference(table, key, ROW, their_row, our_row, causes_of_absence(table, theirs, ours, traits))]
     return [
-        Difference(table, key, column, theirs[column], ours[column], causes(table, column, theirs, ours, facts))
+        Difference(table, key, column, theirs[column], ours[column], causes(table, column, theirs, ours, traits))
         for column in sorted((theirs.keys() & ours.keys()) - _INCIDENTAL)
         if theirs[column] != ours[column]
     ]
 
 
-async def _facts(connection: Connection, tables: dict[str, Identifier], deployment: Deployment) -> tuple[int, Facts]:
+async def _traits(connection: Connection, tables: dict[str, Identifier], deployment: Deployment) -> tuple[int, Traits]:
     query = SQL(
         """select c.id,
                coalesce(is_g4, false),
@@ -103,5 +103,5 @@ async def _facts(connection: Connection, tables: dict[str, Identifier], deployme
            left join {dao_state} on deployment = c.id where address = %s"""
     ).format(**tables)
     given = [pack(deployment.span.through), deployment.last_event_at, deployment.contract]
-    [(number, *facts)] = await (await connection.execute(query, given)).fetchall()
-    return number, Facts(*facts)
+    [(number, *traits)] = await (await connection.execute(query, given)).fetchall()
+    return number, Traits(*traits)

@@ -1,7 +1,7 @@
 """Turns ourdao-backend's decoded JSON back into XDR, so that imported events take the one path of every fold.
 
 JSON has lost the types. A value gets the one that our declarations expect, if it can be read as that, and otherwise
-one that renders as the same JSON. An event that fits no declaration is so left for the fold to quarantine.
+one that renders as the same JSON. An event that fits no declaration is thus left for the fold to quarantine.
 """
 
 import re
@@ -71,7 +71,7 @@ def to_raw(old: OldEvent) -> RawEvent:
     items = _each(data, data_types)
     if symbol == "doc_attn" and data and (kind := _proposal_kind(data[0])):
         items[0] = scval.to_vec([scval.to_symbol(kind)])
-    # It wrapped every value but a vec in an array, and no known event is a vec of one.
+    # ourdao-backend wrapped every value but a vec in an array, and no known event is a vec of one.
     value = items[0] if len(data) == 1 and not isinstance(data[0], list) else scval.to_vec(items)
     # It stored null for whatever it could not decode.
     lost_topics = [bool(old.decode_error) and each is None for each in old.topics]

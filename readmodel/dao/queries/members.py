@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 from psycopg.sql import SQL, Composable
 
-from ledgerfold.readmodel.dao.queries.reader import Facts, Page, Reader, many, record
+from ledgerfold.readmodel.dao.queries.reader import Context, Page, Reader, many, record
 from ledgerfold.readmodel.dao.tables import Loan, Member, Name, Notification, YieldPool, YieldSnapshot
 
 _EVERY_ID = Page(-1, 2**53, limit=2**53)
@@ -34,7 +34,7 @@ class Standing(Struct):
     unread: int
 
 
-async def active_members(dao: Reader, before: tuple[int, str], limit: int) -> tuple[list[Holder], Facts]:
+async def active_members(dao: Reader, before: tuple[int, str], limit: int) -> tuple[list[Holder], Context]:
     """In descending order of (joined_ledger, address)."""
     return await dao.read(list[Holder], _active_members, before, limit)
 
@@ -47,7 +47,7 @@ def _active_members(dao: Reader, before: tuple[int, str], limit: int) -> Composa
     return many(_holders(dao, members))
 
 
-async def member(dao: Reader, address: str) -> tuple[list[Holder], Facts]:
+async def member(dao: Reader, address: str) -> tuple[list[Holder], Context]:
     return await dao.read(list[Holder], _member, address)
 
 
@@ -66,7 +66,7 @@ def _names(dao: Reader, addresses: str) -> Composable:
     return many(SQL("select n.* from string_to_table({}, ' ') wanted, lateral ({} limit 1) n").format(addresses, name))
 
 
-async def standing(dao: Reader, address: str, loans: Page) -> tuple[Standing, Facts]:
+async def standing(dao: Reader, address: str, loans: Page) -> tuple[Standing, Context]:
     return await dao.read(Standing, _standing, address, loans)
 
 

@@ -32,7 +32,7 @@ class Page(NamedTuple):
         return SQL("desc" if self.descending else "asc")
 
 
-class Facts(Struct, frozen=True):
+class Context(Struct, frozen=True):
     """What a row of any table is read against."""
 
     state: State
@@ -75,7 +75,7 @@ class Reader(NamedTuple):
     def folded_through(self) -> Position:
         return self.checkpoint.span.through if self.checkpoint else ORIGIN
 
-    async def read(self, shape: type[T], compose: Callable[..., Composable], *arguments: object) -> tuple[T, Facts]:
+    async def read(self, shape: type[T], compose: Callable[..., Composable], *arguments: object) -> tuple[T, Context]:
         """`compose(self, *arguments)` is an expression of type JSON.
 
         It is called once for all requests, with a slot in place of each number and text, so it must only pass those on.
@@ -84,13 +84,13 @@ class Reader(NamedTuple):
         slotted = set_apart(arguments, values)
         form = (self.build and self.build.id, self.watch and self.watch.id, compose, slotted)
         statement = self.statements.find(form) or self.statements.add(
-            form, self._with_facts(for_each_request(compose(self, *slotted), values)), _answers(shape)
+            form, self._with_context(for_each_request(compose(self, *slotted), values)), _answers(shape)
         )
         found, answer = await statement.ask(values)
         crossed_gap = bool((checkpoint := self.checkpoint) and checkpoint.skipped)
-        return found, Facts(answer.state or State(ONLY), answer.failed_checks, crossed_gap)
+        return found, Context(answer.state or State(ONLY), answer.failed_checks, crossed_gap)
 
-    def _with_facts(self, found: Composable) -> Composable:
+    def _with_context(self, found: Composable) -> Composable:
         parts = record(found=found, state=one(self.all(State)), failed_checks=many(self.all(FailedCheck), "name"))
         return SQL("select {}::text").format(parts)
 

@@ -3,29 +3,18 @@
 from psycopg.sql import SQL, Composable
 
 from ledgerfold.readmodel import Row
-from ledgerfold.readmodel.dao.queries.reader import Facts, Reader, many
+from ledgerfold.readmodel.dao.queries.reader import Context, Reader, many
 from ledgerfold.readmodel.dao.tables import DailyLoanStats, Totals
-from ledgerfold.schema.database import Database
 
 
-async def totals(dao: Reader) -> tuple[list[Totals], Facts]:
+async def totals(dao: Reader) -> tuple[list[Totals], Context]:
     return await dao.read(list[Totals], _by_asset, Totals)
 
 
-async def days(dao: Reader) -> tuple[list[DailyLoanStats], Facts]:
+async def days(dao: Reader) -> tuple[list[DailyLoanStats], Context]:
     """In every asset, and only those with loan activity."""
     return await dao.read(list[DailyLoanStats], _by_asset, DailyLoanStats)
 
 
 def _by_asset(dao: Reader, row_type: type[Row]) -> Composable:
     return many(SQL("{} order by asset").format(dao.all(row_type)))
-
-
-async def open_failures(database: Database) -> dict[str, int]:
-    """By contract."""
-    return dict(
-        await database.rows(
-            """select contract, count(*) from ledgerfold.failures
-               where projection = 'dao' and resolved_at is null group by contract"""
-        )
-    )
