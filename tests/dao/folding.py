@@ -4,15 +4,17 @@ from operator import attrgetter
 
 import msgspec
 
-from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.readmodel import FailedCheck
 from ledgerfold.readmodel.dao import dao, tables
 from ledgerfold.readmodel.testing import fold
-
-CONTRACT = xdr.contract(0)
+from tests.dao.writing import CONTRACT, emit
 
 _decode = msgspec.json.Decoder(RawEvent).decode
+
+
+def _by_key(row_type, rows):
+    return {attrgetter(*row_type.__table__.key)(row): row for row in rows}
 
 
 class Tables:
@@ -61,16 +63,14 @@ class Folded(Tables):
         return [(event.symbol, reason) for event, reason in self._folded.quarantine]
 
     def table(self, row_type):
-        return {attrgetter(*row_type.__table__.key)(row): row for row in self._folded.rows(row_type)}
+        return _by_key(row_type, self._folded.rows(row_type))
 
 
 class Stored(Tables):
     """Rows that were read from Postgres, by their type."""
 
     def __init__(self, rows):
-        self._tables = {
-            row_type: {attrgetter(*row_type.__table__.key)(row): row for row in each} for row_type, each in rows.items()
-        }
+        self._tables = {row_type: _by_key(row_type, each) for row_type, each in rows.items()}
 
     @classmethod
     async def read(cls, indexer, contract=CONTRACT):
@@ -81,10 +81,10 @@ class Stored(Tables):
 
 
 class Script:
-    """Writes events by hand, for what the contract's model never publishes."""
+    """A history that is written by hand, and folded in memory."""
 
-    def __init__(self, chain, contract=CONTRACT):
-        self.chain, self.contract = chain, contract
+    def __init__(self, chain):
+        self.chain = chain
 
     @property
     def now(self):
@@ -93,9 +93,7 @@ class Script:
     def call(self, *events):
         """One transaction in a ledger of its own. An event is a symbol and then the fields of its vec."""
         for number, (symbol, *fields) in enumerate(events):
-            self.chain.emit(
-                self.contract, [xdr.symbol(symbol)], xdr.vec(*map(_encode, fields)), same_operation=number > 0
-            )
+            emit(self.chain, symbol, *fields, same_operation=number > 0)
         self.chain.close()
 
     def emit(self, *event):
@@ -103,8 +101,3 @@ class Script:
 
     async def fold(self, **settings):
         return await Folded(**settings).catch_up(self.chain)
-
-
-def _encode(field):
-    """A plain number is an i128, and plain text an address."""
-    return {bytes: bytes, bool: xdr.boolean, int: xdr.i128, str: xdr.address}[type(field)](field)

@@ -6,15 +6,11 @@ from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.simulator.xdr import u32
 from ledgerfold.readmodel.dao import dao as projection
 from tests.api.serving import serving
+from tests.dao.writing import emit
 
 DAO, OTHER_DAO, TOKEN, OTHER_TOKEN = map(xdr.contract, range(1, 5))
 ANA, BO, CY, ADMIN = map(xdr.account, range(1, 5))
-
-
-def encoded(value):
-    """An int is an i128 and a str an address. Anything else is XDR already."""
-    builders = {bool: xdr.boolean, int: xdr.i128, str: xdr.address, bytes: bytes}
-    return builders[type(value)](value)
+DUE = 2_000_000_000  # Unix seconds
 
 
 class History:
@@ -23,7 +19,7 @@ class History:
         self.json = api.json
 
     def emit(self, symbol, *items, contract=DAO, **options):
-        return self.chain.emit(contract, [xdr.symbol(symbol)], xdr.vec(*map(encoded, items)), **options)
+        return emit(self.chain, symbol, *items, contract=contract, **options)
 
     def found(self, *members, fee=1000, contract=DAO):
         self.emit("init", xdr.vec(xdr.address(ADMIN)), u32(5100), fee, TOKEN, contract=contract)

@@ -1,32 +1,14 @@
 """Worked histories, folded in memory."""
 
-import json
-from datetime import datetime
-
 import msgspec
 import pytest
 
-from ledgerfold.indexer.simulator import Chain
 from ledgerfold.readmodel.dao import tables
 from tests.dao.folding import CONTRACT, Folded
-from tests.indexing import SHARED, needs_shared
+from tests.dao.scenarios import SCENARIOS, chain_of
+from tests.indexing import needs_shared
 
 pytestmark = needs_shared
-
-FILE = SHARED / "data/dao-scenarios.json"
-SCENARIOS = json.loads(FILE.read_text())["scenarios"] if FILE.exists() else []
-
-
-def chain_of(events):
-    chain, transaction = Chain(events[0]["ledger"] - 1), None
-    for event, following in zip(events, [*events[1:], None], strict=True):
-        if event["ledger"] > chain.latest + 1:
-            chain.close(event["ledger"] - chain.latest - 1)
-        chain.emit(CONTRACT, event["topic_xdr"], event["value_xdr"], same_operation=event["tx"] == transaction)
-        transaction = event["tx"]
-        if not following or following["ledger"] > event["ledger"]:
-            chain.close(at=int(datetime.fromisoformat(event["closed_at"]).timestamp()))
-    return chain
 
 
 def as_text(value):
@@ -38,7 +20,7 @@ def as_text(value):
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario["name"])
 async def test_worked_history_gives_its_rows(scenario):
-    folded = await Folded().catch_up(chain_of(scenario["events"]))
+    folded = await Folded().catch_up(chain_of({CONTRACT: scenario}))
     base, expect = folded.state.base_token, dict(scenario["expect"])
     totals = {base: expect.pop("totals"), **expect.pop("totals_by_asset", {})}
     expect["dao_totals"] = [{"asset": asset, **row} for asset, row in sorted(totals.items())]

@@ -7,9 +7,7 @@ import pytest
 
 from ledgerfold.api.dao.reads import OPERATIONS
 from ledgerfold.indexer.simulator.xdr import u32
-from tests.dao.reading import ANA, BO, CY, TOKEN, like
-
-DUE = 2_000_000_000
+from tests.dao.reading import ANA, BO, CY, DUE, TOKEN, like
 
 
 def shape(**fields):

@@ -2,12 +2,10 @@
 
 import base64
 import json
-from datetime import UTC, datetime
 
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
-from psycopg.types.json import Jsonb
 
 from ledgerfold.indexer import imported
 from ledgerfold.indexer.continuity import clear_halts
@@ -20,82 +18,16 @@ from ledgerfold.readmodel.dao.importing import causes, source
 from ledgerfold.schema.counters import read_counters
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.scripts import fixtures
-from ledgerfold.scripts.importing import import_ourdao
 from tests.api.serving import serving
 from tests.dao.folding import CONTRACT, Folded, Stored
-from tests.dao.test_fold_scenarios import SCENARIOS, chain_of
+from tests.dao.old_backend import ANA, BO, NOON, SINCE, TOKEN, Old, join, lend
+from tests.dao.scenarios import SCENARIOS, chain_of
+from tests.dao.writing import emit
 from tests.docs.pages import block
 from tests.indexing import needs_shared
 from tests.processes import Commands
 
 old_url = fixtures.database_url  # a second empty database
-
-ANA, BO, TOKEN = xdr.account(1), xdr.account(2), xdr.contract(9)
-NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
-
-EARLIEST = """
-    create table events (id text primary key, ledger bigint, closed_at timestamptz, contract_id text, symbol text,
-        topics jsonb, data jsonb, tx_hash text);
-    create table indexer_cursor (id int default 1, paging_token text);
-    create table notifications (id serial, address text, ledger bigint, tx_hash text, read boolean);"""
-SINCE = """
-    alter table events add decode_error text, add folded_at timestamptz;
-    alter table indexer_cursor drop id, add contract_id text;
-    alter table notifications add event_id text;
-    create table failed_events (id serial, event_id text, error text, created_at timestamptz default now(),
-        resolved_at timestamptz, resolution text, resolution_note text);
-    create table admin_audit_log (id serial, admin_address text, action text, ip_address text, payload jsonb,
-        created_at timestamptz default now());
-    create table reorg_halts (id serial, contract_id text, last_ledger bigint, detail text,
-        detected_at timestamptz default now(), cleared_at timestamptz);"""
-
-
-class Old:
-    """The database of an ourdao-backend."""
-
-    def __init__(self, url, connection):
-        self.url, self.sql = url, connection.execute
-        self.sql(EARLIEST)
-
-    def insert(self, table, **row):
-        values = [Jsonb(each) if isinstance(each, list | dict) else each for each in row.values()]
-        places = ", ".join(["%s"] * len(row))
-        self.sql(f"insert into {table} ({', '.join(row)}) values ({places}) on conflict do nothing", values)
-
-    def derived(self, table, *rows):
-        """A derived table with only the columns that a test cares for."""
-        types = {int: "numeric", bool: "boolean"}
-        self.sql(
-            f"create table {table} ({', '.join(f'{k} ' + types.get(type(v), 'text') for k, v in rows[0].items())})"
-        )
-        for row in rows:
-            self.insert(table, **row)
-
-    def log(self, events):
-        for event in events:
-            topics = [to_javascript(base64.b64decode(each)) for each in event["topic"]]
-            data = to_javascript(base64.b64decode(event["value"]))
-            self.insert(
-                "events",
-                id=event["id"],
-                ledger=event["ledger"],
-                closed_at=event["ledgerClosedAt"],
-                contract_id=event["contractId"],
-                symbol=topics[0],
-                topics=topics,
-                data=data if isinstance(data, list) else [data],
-                tx_hash=event["txHash"],
-            )
-
-    def index(self, chain, token=None):
-        self.log(chain.events)
-        self.sql("delete from indexer_cursor")
-        self.insert("indexer_cursor", contract_id=CONTRACT, paging_token=token or end_of(chain.latest))
-
-    async def move_into(self, database):
-        said = []
-        await import_ourdao(self.url, database, said.append)
-        return "\n".join(said)
 
 
 @pytest.fixture
@@ -119,37 +51,6 @@ def small_batches(monkeypatch):
 def indexer(indexer):
     indexer.projections = [dao]
     return indexer
-
-
-def emit(chain, symbol, *fields, contract=CONTRACT, **options):
-    """A field is XDR, an address or an amount."""
-    by_type = {bytes: bytes, str: xdr.address, int: xdr.i128, bool: xdr.boolean}
-    return chain.emit(contract, [xdr.symbol(symbol)], xdr.vec(*(by_type[type(f)](f) for f in fields)), **options)
-
-
-def join(chain, *numbers, **options):
-    """Each in a ledger of its own."""
-    for number in numbers:
-        emit(chain, "joined", xdr.account(number), 100, **options)
-        chain.close()
-
-
-def lend(chain):
-    """In g1: a staked vote, a loan that is repaid, and a private ballot."""
-    first = xdr.u32(0)
-    emit(chain, "init", xdr.vec(xdr.address(ANA)), xdr.u32(5100), 100, TOKEN)
-    join(chain, 1, 2)
-    emit(chain, "name_reg", xdr.string("ana\u009b"), ANA)
-    emit(chain, "staked", BO, 200, 200)
-    emit(chain, "loan_req", first, ANA, 10**30, 10**30 + 10)
-    emit(chain, "loan_vote", first, BO, True)
-    emit(chain, "loan_appr", first, ANA, 10**30, same_operation=True)
-    emit(chain, "interest", 10, 2)
-    emit(chain, "loan_rpy", first, ANA, 10**30 + 10, same_operation=True)
-    emit(chain, "tre_prop", first, 5, BO, True)
-    emit(chain, "revealed", first, ANA, True)
-    emit(chain, "tre_vote", first, ANA, True, same_operation=True)
-    chain.close(3)
 
 
 async def assert_folded_as_the_chain_would_be(indexer, chain):
@@ -506,7 +407,7 @@ def test_source_s_password_reaches_no_output(database_url):
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario["name"])
 async def test_worked_history_imports_to_the_same_rows_and_json(scenario, old, database, indexer, monkeypatch):
     monkeypatch.setattr(source, "BATCH", 1000)
-    chain = chain_of(scenario["events"])
+    chain = chain_of({CONTRACT: scenario})
     old.index(chain)
     assert "; 0 quarantined" in await old.move_into(database)
     await assert_folded_as_the_chain_would_be(indexer, chain)

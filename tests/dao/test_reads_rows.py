@@ -7,9 +7,7 @@ from stellar_sdk import MuxedAccount
 
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.simulator.xdr import u32, u64
-from tests.dao.reading import ANA, BO, CY, DAO, OTHER_DAO, OTHER_TOKEN, TOKEN, like, place_of
-
-DUE = 2_000_000_000
+from tests.dao.reading import ANA, BO, CY, DAO, DUE, OTHER_DAO, OTHER_TOKEN, TOKEN, like, place_of
 
 
 async def test_a_member_has_every_field_and_a_name_as_it_was_registered(dao):

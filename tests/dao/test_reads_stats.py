@@ -7,10 +7,10 @@ from ledgerfold.indexer.simulator.xdr import u32
 from ledgerfold.indexer.watchlist import accept_gaps
 from ledgerfold.readmodel.dao import dao as projection
 from tests.api.serving import serving
-from tests.dao.reading import ANA, BO, CY, DAO, OTHER_TOKEN, TOKEN, like
+from tests.dao.reading import ANA, BO, CY, DAO, DUE, OTHER_TOKEN, TOKEN, like
 from tests.indexing import until
 
-DUE, DAY = 2_000_000_000, 17_280  # Unix seconds; ledgers
+DAY = 17_280  # ledgers
 
 
 async def test_totals_are_in_the_base_token_and_other_assets_are_apart(dao):

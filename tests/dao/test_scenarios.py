@@ -1,40 +1,25 @@
-"""The recorded histories of every generation, as deployments of one chain, read over HTTP."""
+"""The worked histories of every generation, as deployments of one chain, read over HTTP."""
 
-import json
-from base64 import b64decode
-from datetime import datetime
-from itertools import groupby
 from operator import itemgetter
 
 import pytest
 
-from ledgerfold.indexer.simulator import Chain, xdr
+from ledgerfold.indexer.simulator import xdr
 from tests.dao.reading import place_of
-from tests.indexing import SHARED, needs_shared
+from tests.dao.scenarios import SCENARIOS, chain_of
+from tests.indexing import needs_shared
 
 pytestmark = needs_shared
 
 
 @pytest.fixture
 def scenarios():
-    recorded = json.loads((SHARED / "data/dao-scenarios.json").read_text())["scenarios"]
-    return {xdr.contract(100 + number): scenario for number, scenario in enumerate(recorded)}
+    return {xdr.contract(100 + number): scenario for number, scenario in enumerate(SCENARIOS)}
 
 
 @pytest.fixture
 def chain(scenarios):
-    chain = Chain(first_ledger=999, retention=10**7)
-    events = [event | {"contract": contract} for contract, each in scenarios.items() for event in each["events"]]
-    for ledger, closing in groupby(sorted(events, key=itemgetter("ledger")), itemgetter("ledger")):
-        if ledger > chain.latest + 1:
-            chain.close(ledger - chain.latest - 1)
-        last_call = None
-        for event in closing:
-            call, topics = (event["contract"], event["tx"]), list(map(b64decode, event["topic_xdr"]))
-            chain.emit(event["contract"], topics, b64decode(event["value_xdr"]), same_operation=call == last_call)
-            last_call = call
-        chain.close(at=int(datetime.fromisoformat(event["closed_at"]).timestamp()))
-    return chain
+    return chain_of(scenarios)
 
 
 def totals(stats):
@@ -48,7 +33,7 @@ def totals(stats):
 
 
 async def served(dao, contract, members):
-    """What the routes give, under the names that the recording uses."""
+    """What the routes give, under the names that a scenario uses."""
 
     async def oldest_first(path, cursor="id"):
         return (await dao.walk(path, itemgetter(cursor), contract=contract, limit=2))[::-1]
