@@ -24,8 +24,8 @@ TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_curre
 HISTORY = f"concat_ws(' ', {CLUSTER}, {TIMELINE}, (select oid from pg_database where datname = current_database()))"
 # A machine that is gone closes no socket, and the system's defaults would wait for it for up to two hours.
 _KEEP_ALIVE = {"keepalives_idle": 5, "keepalives_interval": 5, "keepalives_count": 3, "tcp_user_timeout": 20_000}
-# What the code assumes, whatever the server, the database or the role has as its default. The fences need each statement
-# to see the commits before it, and a float must come back with all its digits.
+# What the code assumes, whatever the server, the database or the role has as its default.
+# Each statement must see the commits before it, and a float must come back with all its digits.
 _SETTINGS = """
     set time zone 'UTC'; set datestyle = 'ISO'; set intervalstyle = 'postgres'; set extra_float_digits = 1;
     set bytea_output = 'hex'; set standard_conforming_strings = on; set idle_session_timeout = 0;

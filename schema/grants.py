@@ -32,6 +32,7 @@ _EXCESS = f"""
     select rolname, excess from pg_roles r, lateral (select case
         when rolsuper then 'is a superuser'
         when rolcreaterole then 'may create roles'
+        when rolname in ('pg_write_server_files', 'pg_execute_server_program') then 'may change the server''s files'
         when r.oid in (select nspowner from ours union select relowner from tables) then 'owns Ledgerfold''s tables'
         when r.oid = (select datdba from pg_database where datname = current_database()) then 'owns the database'
         else (select 'may write to ' || min(relnamespace::regnamespace || '.' || relname) from tables t

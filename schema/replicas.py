@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import psycopg
 import structlog
+from psycopg.errors import InvalidSchemaName
 
 from ledgerfold.schema.database import CLUSTER, TIMELINE, Connection, Database, reason_of
 from ledgerfold.schema.tasks import end
@@ -29,10 +30,9 @@ _PRIMARY = f"""
         when pg_is_in_recovery() then '0/0'
         when current_setting('synchronous_commit') = 'off' then pg_current_wal_insert_lsn()
         else pg_current_wal_flush_lsn() end - '0/0'"""
+_WHICH_DATABASE = f"select {CLUSTER}, current_database()"
 # The control file names a timeline too, but only catches up with a switch some minutes later.
-_REPLICA = f"""
-    select {CLUSTER}, current_database(), (select received_tli from pg_stat_wal_receiver),
-        coalesce(pg_last_wal_replay_lsn() - '0/0', 0)"""
+_REPLICA = f"{_WHICH_DATABASE}, ledgerfold.followed_timeline(), coalesce(pg_last_wal_replay_lsn() - '0/0', 0)"
 
 
 class _Reach(NamedTuple):
@@ -145,8 +145,7 @@ class ReplicaReads(Database):
         assert needed
         reached = self._reached.get(connection)
         while not (reached and reached.includes(needed)):
-            [reach] = await (await connection.execute(_REPLICA)).fetchall()
-            self._reached[connection] = reached = _Reach(*reach)
+            self._reached[connection] = reached = await _reach_of(connection)
             if reason := _mismatch(reached, needed):
                 await self._refuse(connection, reason)
             if reached.offset < needed.offset:
@@ -160,6 +159,15 @@ class ReplicaReads(Database):
         raise _Unfit(reason)
 
 
+async def _reach_of(replica: Connection) -> _Reach:
+    try:
+        [reach] = await (await replica.execute(_REPLICA)).fetchall()
+    except InvalidSchemaName:  # it is the wrong database, or has not replayed the migrations yet
+        [(cluster, database)] = await (await replica.execute(_WHICH_DATABASE)).fetchall()
+        return _Reach(cluster, database, timeline=None, offset=0)
+    return _Reach(*reach)
+
+
 def _mismatch(replica: _Reach, primary: _Reach) -> str | None:
     if replica.cluster != primary.cluster:
         return "DATABASE_READ_URL names another cluster, and not a streaming replica of the primary"
@@ -168,7 +176,7 @@ def _mismatch(replica: _Reach, primary: _Reach) -> str | None:
     if primary.timeline is None:
         return "DATABASE_URL names a server that is in recovery"
     if replica.timeline is None:
-        return "it is not streaming from a primary, or this role needs pg_read_all_stats to see that it is"
+        return "it is not streaming from a primary, or the owner of Ledgerfold's tables needs pg_read_all_stats"
     if replica.timeline != primary.timeline:
         return f"it is on timeline {replica.timeline}, and the primary on {primary.timeline}"
     return None

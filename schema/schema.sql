@@ -3,6 +3,15 @@
 
 CREATE SCHEMA ledgerfold;
 
+CREATE FUNCTION ledgerfold.count_in_timeline() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+declare timeline bigint := ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint;
+begin
+    new.rewrites := greatest(new.rewrites, (timeline - 1) * 1000000000 + 1);
+    return new;
+end $$;
+
 CREATE FUNCTION ledgerfold.count_responses() RETURNS trigger
     LANGUAGE plpgsql
     AS $$
@@ -19,6 +28,11 @@ begin
     end if;
     return null;
 end $$;
+
+CREATE FUNCTION ledgerfold.followed_timeline() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO ''
+    AS $$select received_tli from pg_catalog.pg_stat_wal_receiver$$;
 
 CREATE FUNCTION ledgerfold.note_expired_replies() RETURNS trigger
     LANGUAGE plpgsql
@@ -742,6 +756,8 @@ CREATE TRIGGER append_only BEFORE DELETE OR UPDATE OR TRUNCATE ON ledgerfold.rec
 ALTER TABLE ledgerfold.receipts ENABLE ALWAYS TRIGGER append_only;
 
 CREATE TRIGGER count_deleted AFTER DELETE ON ledgerfold.responses REFERENCING OLD TABLE AS changed FOR EACH STATEMENT EXECUTE FUNCTION ledgerfold.count_responses();
+
+CREATE TRIGGER count_in_timeline BEFORE UPDATE OF rewrites ON ledgerfold.network FOR EACH ROW WHEN ((new.rewrites > old.rewrites)) EXECUTE FUNCTION ledgerfold.count_in_timeline();
 
 CREATE TRIGGER count_inserted AFTER INSERT ON ledgerfold.responses REFERENCING NEW TABLE AS changed FOR EACH STATEMENT EXECUTE FUNCTION ledgerfold.count_responses();
 

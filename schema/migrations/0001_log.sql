@@ -16,6 +16,16 @@ create table ledgerfold.network (
 );
 insert into ledgerfold.network default values;
 
+-- A promoted replica may lack a rewrite whose count a stream client holds. So each timeline has its own billion.
+create function ledgerfold.count_in_timeline() returns trigger language plpgsql as $$
+declare timeline bigint := ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint;
+begin
+    new.rewrites := greatest(new.rewrites, (timeline - 1) * 1000000000 + 1);
+    return new;
+end $$;
+create trigger count_in_timeline before update of rewrites on ledgerfold.network
+for each row when (new.rewrites > old.rewrites) execute function ledgerfold.count_in_timeline();
+
 -- Short numbers for contract ids. The address 'all' stands for the whole network, '' for no contract.
 create table ledgerfold.contracts (
     id integer generated always as identity primary key,

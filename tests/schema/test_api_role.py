@@ -160,6 +160,7 @@ async def test_it_may_change_nothing_else_even_after_a_rebuild_or_a_migration(re
         ("alter table ledgerfold.events owner to {role}", "owns Ledgerfold's tables"),
         ("alter role {role} noinherit; grant {owner} to {role}", "is a member of"),
         ("grant pg_write_all_data to {role}", "may write to ledgerfold"),
+        ("grant pg_execute_server_program to {role}", "may change the server's files"),
         ("grant insert on ledgerfold.events to public", "may write to ledgerfold.events"),
     ],
 )

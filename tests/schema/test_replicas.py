@@ -17,6 +17,7 @@ from ledgerfold.schema.database import Database, Replaced, is_passing
 from ledgerfold.schema.replicas import ReplicaReads
 from ledgerfold.schema.tasks import background
 from tests.indexing import until
+from tests.processes import Commands
 from tests.replication import servers
 
 pytestmark = pytest.mark.xdist_group("replicas")
@@ -32,6 +33,8 @@ def start():
 def primary(start):
     primary = start()
     primary.sql("create table counter as select 0 as n", "create role reader login", "grant all on counter to reader")
+    with Commands(DATABASE_URL=primary.conninfo) as ledgerfold:
+        assert ledgerfold.run("migrate", "--api-role", "reader").code == 0
     return primary
 
 
@@ -122,14 +125,25 @@ async def test_a_frozen_or_stopped_replica_fails_no_read(primary, replica):
         await until(lambda: reads.is_fit)
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [({"dbname": "template1"}, "names the database template1"), ({"user": "reader"}, "needs pg_read_all_stats")],
-)
-async def test_a_url_that_cannot_serve_is_named_in_the_log(primary, replica, change, reason):
-    async with reading(primary, make_conninfo(replica.conninfo, **change), fit=False) as reads:
-        assert reason in await reads.until_reason()
+async def test_another_database_is_never_read(primary, replica):
+    async with reading(primary, make_conninfo(replica.conninfo, dbname="template1"), fit=False) as reads:
+        assert "names the database template1" in await reads.until_reason()
         assert await reads.who_shows_a_write() == "primary"
+
+
+async def test_the_api_role_needs_no_grant_of_its_own_while_the_owner_may_see_the_timeline(primary, replica):
+    give_to = "alter function ledgerfold.followed_timeline owner to "
+    async with reading(primary, make_conninfo(replica.conninfo, user="reader")) as reads:
+        assert await reads.who_shows_a_write() == "replica"
+        primary.sql("create role plain", give_to + "plain")
+        try:
+            replica.catch_up_with(primary)
+            assert await reads.who_shows_a_write() == "primary"
+            assert "needs pg_read_all_stats" in await reads.until_reason()
+            primary.sql("grant pg_read_all_stats to plain")
+            await until(lambda: reads.is_fit)
+        finally:
+            primary.sql(give_to + "current_user")
 
 
 async def test_another_cluster_is_never_read(primary, postgres):
