@@ -1,6 +1,6 @@
 """What a projection folds, and when what it has folded can no longer be carried on from."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -23,10 +23,23 @@ class Checkpoint(Struct, frozen=True):
     basis: Basis = Basis()
     revision: int | None = None  # as last read from the database
 
+    def holds_in(self, epoch: int) -> bool:
+        return self.basis.epoch in (None, epoch)
+
 
 def deployments(coverage: Coverage, projection: str) -> list[Watch]:
     """Under `all`, each contract that is not named itself has rows of its own, and they share one checkpoint."""
     return [watch for watch in coverage.sources.values() if projection in watch.projections]
+
+
+def undeclared(coverage: Coverage, known: Collection[str]) -> dict[str, str]:
+    """Each projection that a polled contract is watched with and whose code is not loaded, with what to do about it."""
+    bound = {name for watch in coverage.watches.values() if watch.polled for name in watch.projections}
+    return {
+        name: f"A contract is watched with the projection {name!r}, which no module here declares. "
+        "Run this in the folder whose ledgerfold.toml names its module."
+        for name in sorted(bound.difference(known))
+    }
 
 
 async def is_bound(database: Database, projection: str) -> bool:

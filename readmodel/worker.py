@@ -14,7 +14,7 @@ from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.archive.retention import sweep_daily
 from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.audit.sealing import keep_sealed
-from ledgerfold.indexer.coverage import read_coverage
+from ledgerfold.indexer.coverage import MARKETS, read_coverage
 from ledgerfold.indexer.lanes import Lanes
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.poller import Poller, PollSettings
@@ -23,10 +23,11 @@ from ledgerfold.indexer.stellar.position import end_of
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.readmodel import builds, failures
 from ledgerfold.readmodel.children import Child
-from ledgerfold.readmodel.deployments import is_bound
+from ledgerfold.readmodel.deployments import is_bound, undeclared
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.readmodel.projector import Outdated, Projector
 from ledgerfold.readmodel.rebuild import Superseded, rebuild, rebuild_lease, refuse_older, reindex
+from ledgerfold.readmodel.state import read_state
 from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.database import Database, Fenced, is_passing, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
@@ -66,6 +67,9 @@ async def run_worker(
     async with AsyncExitStack() as stack:
         polling, share = [], Share()
         if endpoint:
+            coverage = await _persistently(partial(read_coverage, database))
+            for name, advice in undeclared(coverage, [each.name for each in projections]).items():
+                logger.warning(advice, action="undeclared", projection=name)
             recorder = await stack.enter_async_context(Recorder(database, archive))
             rpc = await stack.enter_async_context(Rpc(endpoint, recorder))
             lanes = Lanes(database, share)
@@ -86,12 +90,10 @@ async def run_worker(
 async def fold_observations(database: Database, projection: Projection) -> None:
     """Returns once what has been observed so far is folded, by this process or by a worker."""
     goal = end_of((await read_coverage(database)).observed)
-    folded = """select 1 from ledgerfold.checkpoints join ledgerfold.builds b on b.id = build
-                where projection = %s and state = 'live' and through >= %s"""
 
     async def reached() -> None:
-        while not await database.rows(folded, [projection.name, goal]):  # noqa: ASYNC110 - perhaps another process
-            await asyncio.sleep(0.05)
+        while (await read_state(database)).folded_through(projection.name, MARKETS) < goal:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)  # the fold may be another process's
 
     if goal > end_of(0):
         async with Signals(database) as signals:
@@ -138,11 +140,9 @@ async def _fold_once_bound(log: Log, signals: Signals, projection: Projection, s
         if await _persistently(partial(is_bound, log.database, projection.name)):
             break
         await committed.wait()
-    # By version, so that an older worker keeps the live build moving while a newer one rebuilds.
-    job = f"projection:{projection.name}:{projection.version}"
     # A move would throw a rebuild away. A factory stays too, since a poller beside it hears of a child at once.
-    movable, rebuilding = Child not in projection.row_types, rebuild_lease(log, projection).job
-    lease = Lease(log.database, job, share, movable=movable, pinned_by=rebuilding)
+    movable, rebuilding = Child not in projection.row_types, builds.rebuild_job(projection.name)
+    lease = Lease(log.database, builds.folding_job(projection), share, movable=movable, pinned_by=rebuilding)
     await lease.run(partial(_persistently, partial(_keep_folded, log, signals, projection)))
 
 

@@ -12,7 +12,7 @@ from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.rpc import Rpc
 from ledgerfold.readmodel.dao import dao
 from ledgerfold.readmodel.dao.verifying import check_storage
-from ledgerfold.readmodel.deployments import deployments, is_bound
+from ledgerfold.readmodel.deployments import deployments, is_bound, undeclared
 from ledgerfold.readmodel.verifying import check_read_model
 from ledgerfold.schema.database import Database
 from ledgerfold.scripts.settings import Settings
@@ -27,7 +27,10 @@ async def _log(database: Database, settings: Settings) -> AsyncIterator[Verdict]
 
 async def _models(database: Database, settings: Settings) -> AsyncIterator[Verdict]:
     watched = [each for each in PROJECTIONS.values() if await is_bound(database, each.name)]
-    if not watched:
+    missing = undeclared(await read_coverage(database), PROJECTIONS)
+    for name, advice in missing.items():
+        yield Verdict(f"read model {name}", "unverifiable", advice)
+    if not (watched or missing):
         yield Verdict("models", "left out", "No contract is watched with a projection.")
     for projection in watched:
         yield await check_read_model(Log(database), projection)

@@ -143,3 +143,21 @@ def test_reload_rebuilds_on_save_and_outlives_a_mistake(ledgerfold, history, nod
     children = running.children()
     assert (running.stop(), "Traceback" in running.stderr) == (0, False)
     assert not any(map(is_alive, children))
+
+
+def test_commands_outside_the_projects_folder_say_which_projection_they_lack(ledgerfold, history):
+    project = ledgerfold.folder / "ledgerfold.toml"
+    project.write_text(f'modules = ["counts"]\nwatch = ["{history.contract}=counting"]')
+    (ledgerfold.folder / "counts.py").write_text(COUNTING)
+    (ledgerfold.folder / "steps.py").write_text("STEP = 1")
+    inside = ledgerfold.start("worker")
+    inside.until(lambda: inside.logged("append") and inside.logged("rebuilt"))
+    assert (inside.stop(), inside.logged("undeclared")) == (0, [])
+
+    project.unlink()
+    outside = ledgerfold.start("worker")
+    [warning] = outside.until(lambda: outside.logged("undeclared"))
+    assert "'counting', which no module here declares" in warning["event"]
+    verified, rebuilt = ledgerfold.run("verify"), ledgerfold.run("reindex")
+    assert (verified.code, f"read model counting: unverifiable. {warning['event']}" in verified.stdout) == (3, True)
+    assert (rebuilt.code, [each["event"] for each in rebuilt.logged("fatal")]) == (1, [warning["event"]])
