@@ -12,6 +12,7 @@ from ledgerfold.scripts.settings import ALIASES, FORMS
 
 _KNOWN = [*FORMS, *ALIASES]
 _OUR_PREFIXES = ("LEDGERFOLD_", "RISK_", "EXTERNAL_SOURCE_ARCHIVE_", "MIN_LEDGER_")
+_RPC_URL, _GUESSES_AT_IT = "SOROBAN_RPC_URL", ("STELLAR_RPC_URL", "RPC_URL")
 
 # ourdao-backend or Stenion reads these.
 WITHOUT_MEANING = (
@@ -60,6 +61,8 @@ def _meant_by(name: str) -> str | None:
     is_ours = capitals.startswith(_OUR_PREFIXES)
     if name in _KNOWN or _is_without_meaning(name):
         return None
+    if capitals in _GUESSES_AT_IT:  # passing over one would index testnet, and tie the database to it
+        return None if os.environ.get(_RPC_URL) or read_dotenv().get(_RPC_URL) else _RPC_URL
     if (with_unit := f"{capitals}_MS") in _KNOWN:
         return with_unit
     for nearest in difflib.get_close_matches(capitals, _KNOWN, n=1, cutoff=0 if is_ours else 0.9):

@@ -48,6 +48,15 @@ def test_settings_and_other_programs_keys_are_let_be():
     assert refused(*(f"{name}=1" for name in (*FORMS, *ALIASES, *OURDAO.split(), *OTHERS.split()))) == {}
 
 
+@pytest.mark.parametrize("guess", ["STELLAR_RPC_URL", "RPC_URL"])
+def test_another_name_for_the_rpc_is_refused_only_while_ours_is_unset(guess, monkeypatch):
+    monkeypatch.delenv("SOROBAN_RPC_URL", raising=False)
+    assert refused(f"{guess}=1") == {guess: "SOROBAN_RPC_URL"}
+    assert refused(f"{guess}=1", "SOROBAN_RPC_URL=1") == {}
+    monkeypatch.setenv("SOROBAN_RPC_URL", "1")
+    assert refused(f"{guess}=1") == {}
+
+
 def test_a_webhooks_variable_may_have_any_name():
     Path("ledgerfold.toml").write_text('[[webhooks]]\nsecret_env = "LEDGERFOLD_SECRET"\nurl_env = "RISK_HOOK"\n')
     assert refused("LEDGERFOLD_SECRET=1", "RISK_HOOK=1", "RISK_HOOKS=1").keys() == {"RISK_HOOKS"}
