@@ -81,7 +81,8 @@ def _read_project() -> dict[str, Any]:
     try:
         project = tomllib.loads(_read(PROJECT_FILE))
     except tomllib.TOMLDecodeError as error:
-        raise LedgerfoldError(f'{PROJECT_FILE} is not valid TOML: {error}. Expected watch = ["C…=token"].') from None
+        advice = 'Correct that line. Text needs straight quotes, as in watch = ["C…=token"].'
+        raise LedgerfoldError(f"{PROJECT_FILE} is not valid TOML: {error}. {advice}") from None
     refuse_unknown_keys(project, _PROJECT_KEYS, PROJECT_FILE)
     return project
 

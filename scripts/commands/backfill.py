@@ -6,7 +6,7 @@ _LEDGER = click.IntRange(1, 2**31 - 1)
 
 
 @click.command()
-@watch_option
+@watch_option("It adds to what is watched, and drops nothing.")
 @click.option("--from", "first", type=_LEDGER, metavar="LEDGER", help="The first ledger to fill.")
 @click.option("--to", "last", type=_LEDGER, metavar="LEDGER", help="The last ledger to fill.")
 @click.option(
@@ -18,7 +18,6 @@ def backfill(watch: tuple[str, ...], first: int | None, last: int | None, lake: 
     """Fill in history from a data lake or an archive node.
 
     With no range, it fills the known gaps. It runs beside a worker, and carries on where it was interrupted.
-    Here --watch adds to what is watched, and drops nothing.
     """
     if (first is None) != (last is None):
         raise click.UsageError("Give both --from and --to, or neither to fill the known gaps.")

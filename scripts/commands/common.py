@@ -1,21 +1,25 @@
 """What commands share."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
+    from click.decorators import FC
+
     from ledgerfold.scripts.settings import Settings
 
-watch_option = click.option(
-    "--watch",
-    multiple=True,
-    metavar="CONTRACT[=PROJECTION]",
-    help="A contract id, or `all`, to log; with `=token` or `=dao`, to fold as well. Repeatable. "
-    "Default: ledgerfold.toml, or else what was watched last.",
-)
+
+def watch_option(effect: str = "It replaces the list of what is watched.") -> "Callable[[FC], FC]":
+    return click.option(
+        "--watch",
+        multiple=True,
+        metavar="CONTRACT[=PROJECTION]",
+        help="A contract id, or `all`, to log. Add `=token`, `=dao` or a projection of yours to fold it too. "
+        f"Repeatable. {effect} Default: ledgerfold.toml, or else what was watched last.",
+    )
 
 
 @contextmanager

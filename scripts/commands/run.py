@@ -6,7 +6,7 @@ from ledgerfold.scripts.commands.common import configured, watch_option
 
 
 @click.command()
-@watch_option
+@watch_option()
 @click.option(
     "--reload", is_flag=True, help="On each save in this folder, load the code again and rebuild what changed."
 )

@@ -4,11 +4,11 @@ from ledgerfold.scripts.commands.common import configured, watch_option
 
 
 @click.command()
-@watch_option
+@watch_option()
 def worker(watch: tuple[str, ...]) -> None:
     """Log events and fold them, with no API.
 
-    Run any number of copies: one does each job, and another takes over if it ends.
+    Run any number of copies, with the same settings. They share the jobs, and take over those of one that ends.
     """
     with configured() as settings:
         from ledgerfold.scripts.registry import registry_of

@@ -165,3 +165,11 @@ def test_run_serves_what_init_wrote(chain, node, database_url):
         assert ([row["amount"] for row in page["items"]], page["coverage"]["quarantined"]) == (["5"], 0)
         [row] = ledgerfold.get("/api/v1/models/contract/drop")["items"]
         assert [row[name] for name in ("select", "order_", "xmin_", "user")] == [[1]] * 4
+
+
+def test_a_node_that_is_down_is_named_with_no_traceback():
+    with Commands() as ledgerfold:
+        failed = ledgerfold.run("init", CONTRACT)
+        [said] = failed.logged("fatal")
+        assert (failed.code, "is unreachable" in said["event"], "SOROBAN_RPC_URL" in said["event"]) == (1, True, True)
+        assert not (ledgerfold.folder / "ledgerfold.toml").exists()
