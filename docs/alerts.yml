@@ -43,21 +43,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.projection }} has stopped folding."
-          runbook_url: /docs/monitoring#alerts
+          runbook_url: /docs/runbook#a-halted-projection
       - alert: LedgerfoldBehind
         expr: max by (contract) (ledgerfold_lag_seconds) > 120
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.contract }} is over two minutes behind the chain."
-          runbook_url: /docs/monitoring#alerts
+          runbook_url: /docs/runbook#lag
       - alert: LedgerfoldPollFailing
         expr: max(ledgerfold_poll_failing unless on (contract) ledgerfold_gaps{state="open"} > 0) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The RPC is failing.
-          runbook_url: /docs/monitoring#alerts
+          runbook_url: /docs/runbook#a-failing-rpc
       - alert: LedgerfoldQuarantine
         expr: max by (projection) (ledgerfold_quarantined_events) > 0
         labels: {severity: warning}
