@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, NoReturn, TypeAlias, cast
 
 import msgspec
@@ -15,6 +15,7 @@ from ledgerfold.api.bodies import Bodies
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.chunks import Chunks
 from ledgerfold.api.dao.users.sign_in import SignIn
+from ledgerfold.api.database import ApiDatabase
 from ledgerfold.api.dependencies import DependencyCheck
 from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
@@ -27,48 +28,16 @@ from ledgerfold.readmodel.sharing import SharedReading
 from ledgerfold.readmodel.state import State, States
 from ledgerfold.readmodel.status import read_status
 from ledgerfold.readmodel.tables import Table
-from ledgerfold.schema.backoff import Backoff
 from ledgerfold.schema.counters import read_counters
-from ledgerfold.schema.database import Connection, Database, is_passing, reason_of
-from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.database import Database
+from ledgerfold.schema.migrate import until_superseded
 from ledgerfold.schema.replicas import ReplicaReads
 from ledgerfold.schema.signals import Signals
+from ledgerfold.schema.tasks import first_of
 
 logger = structlog.get_logger()
 
 HttpRequest: TypeAlias = Request[Any, Any, Any]
-
-
-class _ApiDatabase(Database):
-    """Answers nothing until migrated. It cancels a slow statement from our side, which works through a pooler."""
-
-    def __init__(self, conninfo: str, settings: ApiSettings) -> None:
-        self._patience = settings.connection_timeout
-        super().__init__(conninfo, role="ledgerfold api", size=settings.pool_size, timeout=self._patience)
-        self._statement_timeout = settings.statement_timeout or None
-        self.migrated = False
-        self.tried_migrating = asyncio.Event()
-        self.in_use = 0  # connections. With none, a wait is for an absent server and not for a slow one
-
-    @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
-        """Both `rows` and `transaction` come through here, so the time limit is for a whole transaction."""
-        if not self.migrated:
-            await self._await_first_migration()
-        async with super().connection() as connection, asyncio.timeout(self._statement_timeout):
-            self.in_use += 1
-            try:
-                yield connection
-            finally:
-                self.in_use -= 1
-
-    async def _await_first_migration(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._patience):
-                await self.tried_migrating.wait()
-        if not self.migrated:
-            raise psycopg.OperationalError("the database has not been reached and migrated yet")
 
 
 class Backend:
@@ -76,7 +45,7 @@ class Backend:
         self.settings = settings
         self.projections = projections
         self.declared: Mapping[str, Sequence[Table]] = {each.name: each.tables for each in projections}
-        self.database = _ApiDatabase(conninfo, settings)
+        self.database = ApiDatabase(conninfo, settings)
         timeout = settings.statement_timeout or None
         self.replica = (
             ReplicaReads(self.database, settings.replica, settings.pool_size, timeout) if settings.replica else None
@@ -97,9 +66,23 @@ class Backend:
         self.digesting = asyncio.Lock()  # one at a time, so that digests never take the pool from other routes
         self.chunks = Chunks(self.feed)
 
-    async def follow(self) -> NoReturn:
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with self.database, self.dependencies.recorder:
+            with closing(self.states):
+                yield
+
+    async def run(self) -> None:
+        """What goes on between requests. It ends only by raising, as when a newer release has migrated the database."""
+        jobs = [self._follow(), self.streams.beat(), until_superseded(self.database)]
+        jobs += [self.trend.keep()] if self.settings.console else []
+        jobs += [self.replica.watch()] if self.replica else []
+        with closing(self.streams):  # their clients come back with the id of their last frame
+            await first_of(*jobs)
+
+    async def _follow(self) -> NoReturn:
         """Migrates, then turns each signal into a new state, and that into notices."""
-        await self._migrate()
+        await self.database.migrate()
         failing = False
         async with Signals(self.database, on_relisten=self.boards.note_lost_listener) as signals:
             while True:
@@ -113,24 +96,6 @@ class Backend:
                         logger.exception("Notices could not be made; retrying", action="notices_failed")
                     failing = True
                 await committed.wait()
-
-    async def _migrate(self) -> None:
-        backoff = Backoff(longest=3)
-        while not self.database.migrated:
-            try:
-                async with await self.database.connect() as connection:
-                    await migrate(connection)
-                self.database.migrated = True
-                self.database.tried_migrating.set()
-            except psycopg.Error as error:
-                if not is_passing(error):
-                    raise LedgerfoldError(
-                        f"The schema could not be migrated: {reason_of(error)}. "
-                        "Run `ledgerfold migrate` as a user who may change it."
-                    ) from error
-                logger.warning("The database failed; retrying", action="database_failed", reason=reason_of(error))
-                self.database.tried_migrating.set()
-                await backoff.wait()
 
 
 def backend_of(request: HttpRequest) -> Backend:

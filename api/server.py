@@ -5,10 +5,8 @@ import errno
 import os
 import resource
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
-from typing import NoReturn
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 import structlog
@@ -18,13 +16,11 @@ from granian.log import LogLevels
 from granian.net import SocketHolder  # type: ignore[attr-defined]
 from granian.server.embed.asyncio import Server
 
-from ledgerfold.api.app import create_app
-from ledgerfold.api.asgi import App, Message, Receive, Send
-from ledgerfold.api.backend import Backend
+from ledgerfold.api.asgi import App
 from ledgerfold.api.settings import ApiSettings
+from ledgerfold.api.site import Site
 from ledgerfold.readmodel.projection import Projection
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.schema.migrate import until_superseded
 from ledgerfold.schema.tasks import first_of
 
 __all__ = ["ApiSettings", "run_api"]
@@ -37,7 +33,7 @@ _BACKLOG = 4096
 # the time that a frame takes to reach thousands of clients.
 _SERVERS = 2
 _SPARE_FILES = 256  # kept from streams, for other requests and the database
-_MOST_REQUESTS = 4096  # at once on each server, beside the streams
+_REQUESTS = 4096  # that there is room for at once, beside the streams
 
 
 async def run_api(
@@ -48,7 +44,7 @@ async def run_api(
 ) -> None:
     """Runs until it is cancelled. With port 0 it takes a free one, and `on_listening` is told which."""
     settings = msgspec.structs.replace(settings, max_streams=_streams_allowed(settings.max_streams))
-    site = _Site(conninfo, projections, settings)
+    site = Site(conninfo, projections, settings)
     with _listen(settings) as listener:
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -58,52 +54,10 @@ async def run_api(
             await first_of(site.keep(), asyncio.shield(serving))
 
 
-class _Site:
-    """The backend and its routes. Both are made anew when the database is replaced, so nothing cached outlives it."""
-
-    def __init__(self, conninfo: str, projections: Sequence[Projection], settings: ApiSettings) -> None:
-        self._new_backend = partial(Backend, conninfo, projections, settings)
-        self._opened = AsyncExitStack()
-
-    async def __aenter__(self) -> None:
-        await self._open()
-
-    async def _open(self) -> None:
-        backend = self._new_backend()
-        app = create_app(backend)
-        async with self._opened.pop_all():  # the one before is closed once this one answers
-            await self._opened.enter_async_context(backend.database)
-            await self._opened.enter_async_context(backend.dependencies.recorder)
-            self._opened.callback(backend.states.close)
-            self._backend, self._app = backend, app
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self._opened.aclose()
-
-    def answer(self, scope: Message, receive: Receive, send: Send) -> Awaitable[None]:
-        return self._app(scope, receive, send)
-
-    async def keep(self) -> NoReturn:
-        while True:
-            backend = self._backend
-            jobs: list[Awaitable[object]] = [backend.follow(), backend.streams.beat()]
-            jobs += [backend.trend.keep()] if backend.settings.console else []
-            jobs += [backend.replica.watch()] if backend.replica else []
-            try:
-                await first_of(self._until_renewed(), until_superseded(backend.database), *jobs)
-            finally:
-                backend.streams.close()  # their clients come back with the id of their last frame
-
-    async def _until_renewed(self) -> None:
-        await self._backend.database.replaced.wait()
-        logger.warning("The database was replaced; starting afresh", action="database_replaced")
-        await self._open()
-
-
 def _streams_allowed(wanted: int) -> int:
     """Each stream is an open file, and the soft limit on those is often only 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    needed = wanted + _MOST_REQUESTS
+    needed = wanted + _REQUESTS
     if soft == resource.RLIM_INFINITY or soft >= needed:
         return wanted
     with suppress(ValueError, OSError):
@@ -117,8 +71,9 @@ def _listen(settings: ApiSettings) -> socket.socket:
     """Granian's own socket has SO_REUSEPORT, with which a second server would silently take half of the requests."""
     host, port = settings.host, settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    dual = family == socket.AF_INET6 and socket.has_dualstack_ipv6()  # or `::` would refuse IPv4 clients
     try:
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=dual)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise LedgerfoldError(
@@ -141,7 +96,8 @@ class _Granian(Server):
             # Its one timer runs from the last response to the end of the next request's headers.
             http1_settings=HTTP1Settings(header_read_timeout=round(settings.keep_alive_timeout * 1000)),
             websockets=False,
-            backpressure=settings.max_streams + _MOST_REQUESTS,
+            # It counts the requests that Python has yet to take up. Every stream's client may come back at once.
+            backpressure=settings.max_streams + _REQUESTS,
             log_level=LogLevels.error,
             log_dictconfig={"handlers": {}, "loggers": {}},  # so that its errors reach the root logger
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ledgerfold.api.server import ApiSettings, run_api
-from ledgerfold.api.settings import RegistrySettings
+from ledgerfold.api.server import run_api
+from ledgerfold.api.settings import ApiSettings, RegistrySettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.scripts.registry import registry_of
 from ledgerfold.scripts.running import relax_collector, run_until_signal

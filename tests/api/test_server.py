@@ -6,11 +6,15 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from ledgerfold.api import site
+from ledgerfold.api.app import create_app
 from ledgerfold.api.server import ApiSettings, run_api
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.position import ORIGIN
+from ledgerfold.readmodel import state
 from ledgerfold.schema.errors import LedgerfoldError
-from tests.api.serving import TOKEN, Client
+from tests.api.serving import TOKEN, Client, serving
+from tests.indexing import until
 
 PROGRAM = """
 import logging, sys, structlog
@@ -68,3 +72,39 @@ async def test_a_database_from_a_newer_release_ends_the_server(database, databas
     await database.rows("insert into ledgerfold.migrations values ('9999_future')")
     with pytest.raises(LedgerfoldError, match="newer release"):
         await run_api(database_url, [], ApiSettings(port=0))
+
+
+async def test_a_running_server_ends_once_a_newer_release_has_migrated(database, database_url):
+    async with server_process(database_url) as (process, api), api.listen() as listener:
+        await database.rows("insert into ledgerfold.migrations values ('9999_future')")
+        with pytest.raises(StopAsyncIteration):
+            await listener.frame()
+        _, errors = await process.communicate()
+        assert (process.returncode, b"made by a newer release" in errors) == (1, True)
+
+
+async def test_the_server_outlives_a_primary_that_is_replaced_while_it_hangs(database, database_url, monkeypatch):
+    monkeypatch.setattr(state, "_SNAPSHOT", f"{state._SNAPSHOT} || (select count(*) from gate)")
+    backends = []
+    monkeypatch.setattr(site, "create_app", lambda backend: backends.append(backend) or create_app(backend))
+
+    async def hangs():
+        return await database.rows("select 1 from pg_locks where relation = 'gate'::regclass and not granted")
+
+    async def is_renewed():
+        return backends[-1] is not backends[0] and backends[-1].database.migrated
+
+    await database.rows("create table gate ()")
+    async with serving(database_url) as api:
+        async with database.transaction() as gate:
+            await gate.execute("lock gate")
+            await until(hangs)
+            backends[0].database.replaced.set()
+            await until(is_renewed)
+        assert await api.event_ids() == []
+
+
+async def test_an_ipv6_listener_takes_ipv4_clients_too(database, database_url):
+    """As `::` must. This address stands in for it, because it stays on loopback."""
+    async with serving(database_url, host="::ffff:127.0.0.1") as api:
+        assert (await api.get(f"http://127.0.0.1:{api.base_url.port}/health")).status_code == 200
