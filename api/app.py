@@ -50,6 +50,7 @@ def create_app(backend: Backend) -> App:
         [*built_in, *own.handlers(backend.projections, built_in)],
         state=State({"backend": backend, "openapi": openapi.document(operations)}, deep_copy=False),
         exception_handlers={Exception: _leave_to_policy},
+        request_max_body_size=settings.body_limit,  # or its own 10 MB would hold beside ours
         openapi_config=None,
         logging_config=None,
         debug=False,

@@ -3,7 +3,7 @@
 import asyncio
 from itertools import chain
 
-from ledgerfold.api.asgi import App, Message, Receive, Send
+from ledgerfold.api.asgi import App, Message, Receive, Send, starting_with
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.settings import ApiSettings
 
@@ -25,7 +25,7 @@ class Intake:
             raise ApiError(414, f"A path parameter must be at most {_SEGMENT_LENGTH} characters.")
         if b"content-length" in fields or b"transfer-encoding" in fields:
             self._refuse_over_limit(int(fields.get(b"content-length", 0)))
-            receive = _starting_with(await self._body(receive), receive)
+            receive = starting_with(await self._body(receive), receive)
         await self._app(scope, receive, send)
 
     async def _body(self, receive: Receive) -> bytes:
@@ -44,12 +44,3 @@ class Intake:
     def _refuse_over_limit(self, size: int) -> None:
         if size > self._body_limit:
             raise ApiError(413, f"A request's body must be at most {self._body_limit} bytes.", headers=_UNREAD)
-
-
-def _starting_with(body: bytes, receive: Receive) -> Receive:
-    unread = [{"type": "http.request", "body": body, "more_body": False}]
-
-    async def again() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return again

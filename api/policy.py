@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Iterator, Sequence
 import structlog
 from litestar.exceptions import NotFoundException
 
-from ledgerfold.api.asgi import App, Headers, Message, Receive, Send, header, respond
+from ledgerfold.api.asgi import App, Headers, Message, Receive, Send, header, respond, starting_with
 from ledgerfold.api.clients import client_of
 from ledgerfold.api.dialects import OURS, Dialect, chooser
 from ledgerfold.api.errors import ApiError, answer_to
@@ -79,7 +79,7 @@ class Policy:
             if method == "OPTIONS":
                 await respond(send_with_headers, 204, list(dialect.preflight or _preflight(scope)))
             elif method == "HEAD":  # the server leaves out the body
-                await self._app(scope | {"method": "GET"}, _already_gone, send_with_headers)
+                await self._app(scope | {"method": "GET"}, _gone_after_asking(), send_with_headers)
             else:
                 await self._app(scope, receive, send_with_headers)
         except Exception as error:
@@ -115,6 +115,10 @@ def _preflight(scope: Message) -> Headers:
     return headers
 
 
-async def _already_gone() -> Message:
+def _gone_after_asking() -> Receive:
     """Ends a stream as soon as its headers are out."""
-    return {"type": "http.disconnect"}
+
+    async def gone() -> Message:
+        return {"type": "http.disconnect"}
+
+    return starting_with(b"", gone)

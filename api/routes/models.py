@@ -1,5 +1,6 @@
 """Any read model's rows. The live build says what its tables are, so serving needs no projection's code."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -77,10 +78,16 @@ async def read_rows(
 
 
 def path_parts(raw_path: bytes, root: str) -> tuple[str, str, list[str]]:
-    """Split before it is unquoted, because a key may hold a slash."""
+    """Split before it is unquoted, because a key may hold a slash.
+
+    Up to the table, a run of slashes is one, as it is to the router. After it, it holds an empty part of the key.
+    """
     path = raw_path.decode(errors="surrogateescape").removesuffix("/")
-    match [unquote(part, errors="surrogateescape") for part in path.split("/")[root.count("/") + 1 :]]:
-        case [projection, table, *key]:
+    match re.split("/+", path, maxsplit=root.count("/") + 2)[root.count("/") + 1 :]:
+        case [projection, rest]:
+            projection, table, *key = (
+                unquote(each, errors="surrogateescape") for each in (projection, *rest.split("/"))
+            )
             return projection, table, key
     raise ApiError(
         404, f"There is no such route. A table is at {root}/{{projection}}/{{table}}.", code="ROUTE_NOT_FOUND"

@@ -1,9 +1,12 @@
 import asyncio
 import gc
 import json
+from uuid import uuid4
 
 from ledgerfold.api import rates
 from ledgerfold.api.clients import client_of
+from ledgerfold.api.routes import archive
+from tests.api.archived import ADMIN, KEYS
 from tests.api.serving import serving
 from tests.indexing import until
 
@@ -104,6 +107,13 @@ async def test_a_request_that_is_too_large_is_refused_by_its_part(api):
     assert outcome(await api.get("/docs/static/" + "a" * 100)) == (404, "NOT_FOUND")
     assert outcome(await api.get("/docs/static/" + "a" * 101)) == (414, "CLIENT_ERROR")
     assert outcome(await api.get("/health", headers={"cookie": "a" * 16_384})) == (431, "CLIENT_ERROR")
+
+
+async def test_a_route_is_given_any_body_within_the_limit(database, database_url):
+    async with serving(database_url, keys=KEYS, body_limit=2**24) as api:
+        body = b'{"retentionDays": 1}'.ljust(2**24)
+        response = await api.patch(f"{archive.ROOT}/{uuid4()}/retention", content=body, headers=ADMIN)
+        assert outcome(response) == (404, "NOT_FOUND")
 
 
 async def test_a_body_that_stops_arriving_gets_408_and_a_stream_has_no_such_limit(database, database_url, request):

@@ -54,6 +54,11 @@ async def cells(indexer, chain):
     await fold(indexer, {TOKEN: ["sheet"]})
 
 
+async def test_a_doubled_slash_before_the_table_is_one_as_on_any_route(api, cells):
+    for path in (f"/{CELLS}", CELLS.replace("/sheet/", "//sheet//")):
+        assert await api.json(f"http://{api.base_url.netloc.decode()}{path}") == await api.json(CELLS)
+
+
 async def test_rows_come_with_exact_amounts_and_the_ledgers_that_they_cover(api, indexer, chain):
     events = {name: transfer(chain, amount=2**127 - 1) for name in ("first_event", "last_event")}
     chain.emit(TOKEN, [xdr.symbol("transfer")], xdr.void())

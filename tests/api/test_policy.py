@@ -47,6 +47,11 @@ async def test_head_is_get_without_the_body(api):
         assert head.headers["content-length"] == get.headers["content-length"]
 
 
+async def test_head_may_say_that_it_has_no_body(api):
+    for path in ("/health", "/api/v1/events/stream"):
+        assert (await api.head(path, headers={"content-length": "0"})).status_code == 200
+
+
 async def test_only_listed_origins_may_read(api, database_url):
     asking = {"access-control-request-method": "GET", "access-control-request-headers": "last-event-id"}
     allowed = await api.options("/api/v1/events", headers=asking | {"origin": FRONTEND})
