@@ -21,9 +21,12 @@ from ledgerfold.api.policy import JSON
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.api.streams import Streams
 from ledgerfold.api.trend import LagTrend
+from ledgerfold.indexer.coverage import SCORING
 from ledgerfold.indexer.feed import Feed
+from ledgerfold.readmodel.builds import live_build
 from ledgerfold.readmodel.dao.queries.statements import Statements
 from ledgerfold.readmodel.projection import Projection
+from ledgerfold.readmodel.risk.queries import Market, Registry, markets
 from ledgerfold.readmodel.sharing import SharedReading
 from ledgerfold.readmodel.state import State, States
 from ledgerfold.readmodel.status import read_status
@@ -59,6 +62,7 @@ class Backend:
         self.status = SharedReading(lambda: read_status(self.database))
         self.trend = LagTrend(self.status)
         self.counters = SharedReading(lambda: read_counters(self.database))
+        self.markets = SharedReading(self._read_markets)
         self.boards = Boards(self.database, self.states, self.streams.wake)
         self.dependencies = DependencyCheck(self.database, settings)
         self.sign_in = SignIn(self.database, settings)
@@ -79,6 +83,10 @@ class Backend:
         jobs += [self.replica.watch()] if self.replica else []
         with closing(self.streams):  # their clients come back with the id of their last frame
             await first_of(*jobs)
+
+    async def _read_markets(self) -> list[Market]:
+        build = await live_build(self.database, SCORING)
+        return await markets(Registry(self.database, build, self.settings.registry.methodology))
 
     async def _follow(self) -> NoReturn:
         """Migrates, then turns each signal into a new state, and that into notices."""

@@ -15,7 +15,7 @@ from ledgerfold.readmodel.status import ContractStatus, Status
 from ledgerfold.schema.counters import BUCKETS, SUM, Counters, Name
 
 
-class Reading(Collector):
+class Scrape(Collector):
     def __init__(
         self,
         settings: ApiSettings,
@@ -75,9 +75,10 @@ def _of_archive(counters: Counters) -> Iterator[Metric]:
 
 def _of_streams(streams: Streams) -> Iterator[Metric]:
     """The `ourdao_` names are those that dashboards for ourdao-backend ask for."""
-    for now, ever in (("ledgerfold_streams", "ledgerfold_streams_opened"), ("ourdao_sse_connections",) * 2):
-        yield GaugeMetricFamily(now, "Streams open on this process", streams.open)
-        yield CounterMetricFamily(ever, "Streams opened on this process", streams.opened)
+    for name in ("ledgerfold_streams", "ourdao_sse_connections"):
+        yield GaugeMetricFamily(name, "Streams open on this process", streams.open)
+    for name in ("ledgerfold_streams_opened", "ourdao_sse_connections"):
+        yield CounterMetricFamily(name, "Streams opened on this process", streams.opened)
     yield _counters("ourdao_sse_messages", "Frames sent on /api/stream", ["event_type"], streams.frames_sent)
 
 

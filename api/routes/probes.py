@@ -15,12 +15,9 @@ from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_respon
 from ledgerfold.api.dao.users.sign_in import AuthCounters
 from ledgerfold.api.dependencies import Dependencies
 from ledgerfold.api.lag import Halt, Lag, halt_of, lag_of
-from ledgerfold.api.metrics import Reading
+from ledgerfold.api.metrics import Scrape
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.settings import ApiSettings
-from ledgerfold.indexer.coverage import SCORING
-from ledgerfold.readmodel.builds import live_build
-from ledgerfold.readmodel.risk import queries
 from ledgerfold.readmodel.status import Status
 from ledgerfold.schema.database import is_passing
 
@@ -86,16 +83,12 @@ async def ready(request: HttpRequest) -> Response[bytes]:
 
 @get("/metrics")
 async def metrics(request: HttpRequest) -> Response[bytes]:
+    """It has no rate limit, so each reading is shared, and no number of scrapes can take the pool."""
     backend = backend_of(request)
-    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.counters(), _markets(backend)))
+    found = await _or_reason(backend, asyncio.gather(backend.status(), backend.counters(), backend.markets()))
     reads = backend.replica.answered if backend.replica else {}
-    body = generate_latest(Reading(backend.settings, backend.streams, reads, None if isinstance(found, str) else found))
+    body = generate_latest(Scrape(backend.settings, backend.streams, reads, None if isinstance(found, str) else found))
     return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4.removesuffix("; charset=utf-8"))
-
-
-async def _markets(backend: Backend) -> list[queries.Market]:
-    build = await live_build(backend.database, SCORING)
-    return await queries.markets(queries.Registry(backend.database, build, backend.settings.registry.methodology))
 
 
 async def _or_reason(backend: Backend, reading: Awaitable[T]) -> T | str:

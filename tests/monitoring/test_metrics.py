@@ -1,3 +1,4 @@
+import asyncio
 import re
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from ledgerfold.api import backend
 from ledgerfold.api.console.manual import document
 from ledgerfold.indexer.markets import observations, roster
 from ledgerfold.indexer.simulator import xdr
@@ -199,3 +201,19 @@ def test_each_trouble_raises_its_own_alert_once_for_two_copies_and_health_raises
     (tmp_path / "tests.yml").write_text(yaml.safe_dump(tests))
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", tmp_path / "tests.yml")
+
+
+async def test_scrapes_that_arrive_together_do_not_each_take_a_connection(database, database_url, monkeypatch):
+    reading, at_once = [], []
+
+    async def slow_markets(registry):
+        reading.append(registry)
+        at_once.append(len(reading))
+        await asyncio.sleep(0.05)
+        reading.pop()
+        return []
+
+    monkeypatch.setattr(backend, "markets", slow_markets)
+    async with serving(database_url) as api:
+        assert await asyncio.gather(*(api.metric("database_up") for _ in range(10))) == [1] * 10
+    assert set(at_once) == {1}
