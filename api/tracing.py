@@ -24,7 +24,7 @@ class Tracing:
         if scope["path"].removeprefix("/frontend") in PROBES:
             return await self._app(scope, receive, send)
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER"
-        name, attributes = method, {"http.request.method": method}
+        name, attributes = "HTTP" if method == "_OTHER" else method, {"http.request.method": method}
         with suppress(HTTPException):
             route = self._route_of(path=normalize_path(scope["path"]), method="GET" if method == "HEAD" else method)[4]
             name, attributes["http.route"] = f"{method} {route}", route
@@ -38,6 +38,7 @@ class Tracing:
                 span.set_attributes({"http.response.status_code": status, "ledgerfold.correlation_id": correlation_id})
                 if status >= 500:
                     span.set_status(StatusCode.ERROR)
+                    span.set_attribute("error.type", str(status))
                 if header(headers, b"content-type") == b"text/event-stream":  # which may stay open for days
                     span.end()
             return send(message)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.scripts.files import read_dotenv
 
 _ONLY = {
     "OTEL_TRACES_EXPORTER": "otlp",
@@ -17,11 +16,8 @@ exporting: Callable[[], AbstractContextManager[None]] = nullcontext  # around ea
 
 
 def enable() -> None:
-    """The SDK reads only the environment, so its variables are copied there from `.env`."""
+    """After `load_settings`, which leaves the SDK's variables in the environment."""
     global exporting
-    for name, value in read_dotenv().items():
-        if name.startswith("OTEL_") and value.strip() and not os.environ.get(name, "").strip():
-            os.environ[name] = value
     for name, only in _ONLY.items():
         if (os.environ.get(name) or only) != only:
             raise LedgerfoldError(f"Traces are sent only by OTLP over HTTP. Set {name} to {only}, or remove it.")

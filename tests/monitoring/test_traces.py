@@ -150,7 +150,9 @@ def test_no_secret_reaches_a_span_and_no_trace_reaches_a_third_party(ledgerfold,
     assert {each["error.type"].rpartition(".")[2] for each in errors if "error.type" in each} >= {
         "RpcError",
         "UndefinedTable",
+        "500",
     }
+    assert [attributes(each)["http.request.method"] for each in collector.named("HTTP")] == ["_OTHER"]
     assert [span.name for span in collector.spans if span.events or span.status.message] == []
     assert b"hush" not in b"".join(collector.exports).lower()
     assert "hush" not in worker.stderr
