@@ -47,7 +47,8 @@ class DependencyCheck:
             return self._found
 
     async def _postgres(self) -> bool:
-        return bool(await self._database.rows("select 1"))
+        async with self._database.transaction():  # which takes a round trip to begin
+            return True
 
     async def _rpc(self) -> Dependency:
         if not self._settings.rpc:

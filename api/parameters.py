@@ -84,34 +84,21 @@ def text_schema(pattern: str) -> Schema:
     return {"type": "string", "pattern": f"^{pattern}$"}
 
 
-def _limit(text: str) -> int:
-    if not (re.fullmatch("[0-9]{1,9}", text) and 1 <= int(text) <= MAX_LIMIT):
-        raise ValueError
-    return int(text)
+def whole(name: str, expected: str, least: int, most: int, **schema: object) -> Parameter[int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch("[0-9]{1,10}", text) and least <= int(text) <= most):
+            raise ValueError
+        return int(text)
 
-
-def _ledger(text: str) -> int:
-    if not (re.fullmatch("[0-9]{1,10}", text) and int(text) <= position.LAST_LEDGER):
-        raise ValueError
-    return int(text)
+    return Parameter(name, expected, parse, {"type": "integer", "minimum": least, "maximum": most, **schema})
 
 
 def _strkey(holds: Callable[[str], bool]) -> Callable[[str], str]:
     return lambda text: where(holds)(where(str.isascii)(text).upper())
 
 
-LIMIT = Parameter(
-    "limit",
-    f"a whole number from 1 to {MAX_LIMIT}",
-    _limit,
-    {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT},
-)
-MIN_LEDGER = Parameter(
-    "minLedger",
-    "a ledger's number, which the read waits for",
-    _ledger,
-    {"type": "integer", "minimum": 0, "maximum": position.LAST_LEDGER},
-)
+LIMIT = whole("limit", f"a whole number from 1 to {MAX_LIMIT}", 1, MAX_LIMIT, default=DEFAULT_LIMIT)
+MIN_LEDGER = whole("minLedger", "a ledger's number, which the read waits for", 0, position.LAST_LEDGER)
 ORDER = Parameter(
     "order", "asc or desc", matching("asc|desc"), {"type": "string", "enum": ["asc", "desc"], "default": "asc"}
 )
@@ -129,6 +116,7 @@ SYMBOL = Parameter(
     matching("[^\0\ud800-\udfff]{1,128}"), {"type": "string", "maxLength": 128},
 )  # fmt: skip
 TX = Parameter("tx", "a transaction hash of 64 hex digits", matching("[0-9a-fA-F]{64}"), text_schema("[0-9a-fA-F]{64}"))
+EVENT_FILTERS = (CONTRACT, SYMBOL, ADDRESS, TX)
 EVENT_CURSOR = Parameter(
     "cursor", "an event id, such as a nextCursor: 19 digits, a dash and 10 digits",
     where(position.is_position), {"type": "string", "pattern": position.PATTERN},

@@ -1,14 +1,15 @@
-"""What an operator can choose about the API. Times are in seconds."""
+"""What an operator can choose about the API. Times are in seconds. The variables take their defaults from here."""
 
 from msgspec import Struct
 
 from ledgerfold.api.keys import Key
 from ledgerfold.indexer.archive.settings import DEFAULTS, ArchiveSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
+from ledgerfold.readmodel.risk.scoring import DEFAULT_METHODOLOGY
 
 
 class RegistrySettings(Struct, frozen=True):
-    methodology: int = 2  # for a request that names none
+    methodology: int = DEFAULT_METHODOLOGY  # for a request that names none
     cron_key: Key | None = None
     cycle_budget: float = 0.0  # where it is known. The trigger waits for a cycle under way, and then for its own
     stale_minutes: int = 30

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
@@ -28,6 +29,11 @@ def read_dotenv() -> dict[str, str]:
             raise LedgerfoldError(f"{line} cannot be read. Expected NAME=value, with any quote closed.")
         values[name] = value
     return values
+
+
+def read_variables() -> dict[str, str]:
+    """From the environment, then `.env`. A blank one is not set."""
+    return {name: value for source in (read_dotenv(), os.environ) for name, value in source.items() if value.strip()}
 
 
 def read_watch_entries() -> list[str]:

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 from psycopg.conninfo import conninfo_to_dict
 
 from ledgerfold.api.keys import Key
+from ledgerfold.api.settings import ApiSettings
 from ledgerfold.indexer.archive.records import MAX_RETENTION_DAYS
 from ledgerfold.indexer.archive.settings import ArchiveSettings
 from ledgerfold.indexer.stellar.endpoint import Endpoint
@@ -26,6 +27,7 @@ from ledgerfold.scripts.forms import Form, list_of, matching, one_of, whole
 
 T = TypeVar("T")
 
+_API = ApiSettings()
 _HOUR_MS = 3_600_000
 DAY_MS = 24 * _HOUR_MS
 _LEVELS = {
@@ -44,8 +46,10 @@ _NAME = matching(r"(?!.*://).+", "a name; a whole URL belongs in DATABASE_URL", 
 _PASSPHRASE = matching(r"[^@\n]+", "a network's passphrase, such as 'Test SDF Network ; September 2015'")
 
 
-def setting(form: Form[T], default: str | None = None) -> Any:
-    """The default is written as an operator would write it."""
+def setting(form: Form[T], default: str | float | None = None) -> Any:
+    """The default is kept as an operator would write it."""
+    if isinstance(default, int | float):
+        default = str(default).lower().removesuffix(".0")
     value = None if default is None else form.parse(default)
     return field(default=value, metadata={"form": form, "default": default or ""})
 
@@ -112,11 +116,11 @@ class _Database:
     """An entry of libpq's service file."""
     ledgerfold_data_dir: Path | None = setting(forms.FOLDER)  # noqa: RUF009 - it returns a field
     """The embedded server's folder. Unset, it is in [your user's data folder](database.md#the-embedded-server)."""
-    db_pool_max: int = setting(whole(1, 1000), "10")
+    db_pool_max: int = setting(whole(1, 1000), _API.pool_size)
     """Pooled connections of a process. A worker or a one-off command takes at least 4."""
-    db_connection_timeout_ms: int = setting(whole(100, _HOUR_MS), "5000")
+    db_connection_timeout_ms: int = setting(whole(100, _HOUR_MS), _API.connection_timeout * 1000)
     """How long a process waits for a connection."""
-    db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), "10000")
+    db_statement_timeout_ms: int = setting(whole(0, _HOUR_MS), _API.statement_timeout * 1000)
     """The longest that a request's query may take. 0 is no limit."""
 
 
@@ -124,23 +128,23 @@ class _Database:
 class _Access:
     """Who may use the API"""
 
-    host: str = setting(forms.HOST, "127.0.0.1")
+    host: str = setting(forms.HOST, _API.host)
     """Where the API listens. `0.0.0.0` opens it to other machines."""
-    port: int = setting(whole(0, 65535), "4000")
+    port: int = setting(whole(0, 65535), _API.port)
     """The API's port. 0 takes a free one, which the log names."""
-    cors_origin: tuple[str, ...] = setting(list_of(forms.ORIGIN), "http://localhost:3000")
+    cors_origin: tuple[str, ...] = setting(list_of(forms.ORIGIN), ",".join(_API.cors_origins))
     """The origins whose pages may read the API: a comma list, or `*`."""
     trust_proxy: int = setting(forms.HOPS, "false")
     """How many proxies stand in front and add to `X-Forwarded-For`. `true` is one."""
-    console: bool = setting(forms.BOOLEAN, "true")
+    console: bool = setting(forms.BOOLEAN, _API.console)
     """`false` turns off the [console](console.md), and leaves the API."""
     api_keys: tuple[Key, ...] = setting(forms.KEYS, "")
     """[Keys](archive-api.md#keys) for the archive and provenance routes, as `token=scope+scope,token=scope`."""
     operator_addresses: tuple[str, ...] = setting(list_of(forms.ACCOUNT), "")
     """Accounts that may use the operator routes, beside the contract's admins: a comma list."""
-    private_notifications: bool = setting(forms.BOOLEAN, "false")
+    private_notifications: bool = setting(forms.BOOLEAN, _API.private_notifications)
     """`true` makes notifications and a member's summary need their owner's signature."""
-    nonce_ttl_ms: int = setting(whole(1, DAY_MS), "300000")
+    nonce_ttl_ms: int = setting(whole(1, DAY_MS), _API.nonce_ttl * 1000)
     """How long a [sign-in](sign-in.md) challenge lasts."""
 
 
@@ -151,29 +155,30 @@ class _Limits:
     Each holds for one process. In the three timeouts, 0 is a day.
     """
 
-    rate_limit_max: int = setting(whole(1, 2**53), "100")
+    rate_limit_max: int = setting(whole(1, 2**53), _API.rate_limit)
     """Requests from one client in each window."""
-    rate_limit_events_max: int = setting(whole(1, 2**53), "30")
+    rate_limit_events_max: int = setting(whole(1, 2**53), _API.rate_limit_events)
     """The separate allowances of `/api/events` and `/api/auth/challenge`."""
-    rate_limit_window_ms: int = setting(whole(1, DAY_MS), "60000")
+    rate_limit_window_ms: int = setting(whole(1, DAY_MS), _API.rate_limit_window * 1000)
     """The length of that window."""
-    http_body_limit_bytes: int = setting(whole(1, 2**30), "16384")
+    http_body_limit_bytes: int = setting(whole(1, 2**30), _API.body_limit)
     """The largest request body."""
-    http_request_timeout_ms: int = setting(whole(0, DAY_MS), "30000")
+    http_request_timeout_ms: int = setting(whole(0, DAY_MS), _API.request_timeout * 1000)
     """How long a request may take to arrive."""
-    http_keep_alive_timeout_ms: int = setting(whole(0, DAY_MS), "72000")
+    http_keep_alive_timeout_ms: int = setting(whole(0, DAY_MS), _API.keep_alive_timeout * 1000)
     """How long an idle connection is kept."""
-    stream_idle_timeout_ms: int = setting(whole(0, DAY_MS), "60000")
+    stream_idle_timeout_ms: int = setting(whole(0, DAY_MS), _API.stream_idle_timeout * 1000)
     """When a silent stream is dropped."""
-    stream_max_connections: int = setting(whole(1, 1_000_000), "10000")
+    stream_max_connections: int = setting(whole(1, 1_000_000), _API.max_streams)
     """Open streams, if the limit on open files allows."""
-    stream_max_connections_per_ip: int = setting(whole(1, 1_000_000), "10")
+    stream_max_connections_per_ip: int = setting(whole(1, 1_000_000), _API.max_streams_per_ip)
     """Of those, the most from one client."""
-    stream_retry_after_seconds: int = setting(whole(0, 86_400), "30")
+    stream_retry_after_seconds: int = setting(whole(0, 86_400), _API.stream_retry_after)
     """The `Retry-After` of a stream that is refused at a cap."""
-    min_ledger_wait_ms: int = setting(whole(4000, 60_000), "10000")  # a fold may hold a commit back for 2 s
+    # A fold may hold a commit back for 2 s.
+    min_ledger_wait_ms: int = setting(whole(4000, 60_000), _API.min_ledger_wait * 1000)
     """How long a read with [`minLedger`](api.md#reading-your-own-write) waits."""
-    min_ledger_max_waiters: int = setting(whole(0, 1_000_000), "1000")
+    min_ledger_max_waiters: int = setting(whole(0, 1_000_000), _API.max_waiters)
     """How many such reads may wait at once."""
 
 
@@ -186,15 +191,15 @@ class _Monitoring:
     otel_enabled: bool = setting(forms.BOOLEAN, "false")
     """`true` sends [traces](monitoring.md), and needs the `otel` extra. OpenTelemetry's own variables, such as
     `OTEL_EXPORTER_OTLP_ENDPOINT`, say where, and may stand in `.env` too."""
-    ready_check_timeout_ms: int = setting(whole(1, _HOUR_MS), "3000")
+    ready_check_timeout_ms: int = setting(whole(1, _HOUR_MS), _API.ready_timeout * 1000)
     """How long `/ready` waits for the database."""
-    indexer_stale_after_ms: int = setting(whole(1, DAY_MS), "120000")
+    indexer_stale_after_ms: int = setting(whole(1, DAY_MS), _API.stale_after * 1000)
     """`/ready` fails when a contract has not been polled for this long."""
-    stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, "5")
+    stellar_ledger_close_time_seconds: float = setting(forms.SECONDS, _API.ledger_close_time)
     """Turns `/ready`'s lag in ledgers into seconds."""
-    source_commit: str = setting(_LINE, "unknown")
+    source_commit: str = setting(_LINE, _API.source_commit)
     """The `commit` that `/version` shows."""
-    build_date: str = setting(_LINE, "unknown")
+    build_date: str = setting(_LINE, _API.build_date)
     """The `buildDate` that `/version` shows."""
 
 
@@ -202,13 +207,13 @@ class _Monitoring:
 class _Archive:
     """The archive of upstream replies"""
 
-    external_source_archive_enabled: bool = setting(forms.BOOLEAN, "true")
+    external_source_archive_enabled: bool = setting(forms.BOOLEAN, _API.archive.enabled)
     """`false` stops recording in [the archive](archive.md), and keeps its routes and its daily sweep."""
-    external_source_archive_retention_days: int = setting(whole(1, MAX_RETENTION_DAYS), "30")
+    external_source_archive_retention_days: int = setting(whole(1, MAX_RETENTION_DAYS), _API.archive.retention_days)
     """How long a new record is kept."""
-    external_source_archive_max_body_bytes: int = setting(whole(0, 2**30), "262144")
+    external_source_archive_max_body_bytes: int = setting(whole(0, 2**30), _API.archive.max_body_bytes)
     """Where a body is cut, unless it carried logged events."""
-    external_source_archive_prune_batch: int = setting(whole(1, 100_000), "500")
+    external_source_archive_prune_batch: int = setting(whole(1, 100_000), _API.archive.prune_batch)
     """Expired records deleted in one transaction."""
 
 
@@ -225,7 +230,7 @@ class _Registry:
     """A mainnet RPC."""
     risk_horizon_url: str | None = setting(forms.HTTP_URL)
     """A mainnet Horizon."""
-    risk_methodology: int = setting(one_of({str(each): each for each in METHODOLOGIES}), str(DEFAULT_METHODOLOGY))
+    risk_methodology: int = setting(one_of({str(each): each for each in METHODOLOGIES}), DEFAULT_METHODOLOGY)
     """The [version](methodology.md) that a worker publishes, and that an API serves unless a request names one."""
     risk_interval_ms: int = setting(whole(1, DAY_MS), "300000")
     """From the start of one cycle to the start of the next."""
@@ -249,15 +254,15 @@ class _Registry:
     """Where [alerts](registry.md#alerts) go. It is never logged or stored."""
     risk_cron_secret: Key | None = setting(forms.TOKEN)  # noqa: RUF009
     """The bearer token of `POST /api/cron/run-indexer`, which refuses without one."""
-    risk_rate_limit_per_min: int = setting(whole(1, 2**53), "60")
+    risk_rate_limit_per_min: int = setting(whole(1, 2**53), _API.registry.rate_per_minute)
     """How fast a client's allowance on the registry's routes refills, in each API process."""
-    risk_rate_limit_burst: int = setting(whole(1, 2**53), "60")
+    risk_rate_limit_burst: int = setting(whole(1, 2**53), _API.registry.rate_burst)
     """The size of that allowance."""
-    risk_rate_limit_disabled: bool = setting(forms.BOOLEAN, "false")
+    risk_rate_limit_disabled: bool = setting(forms.BOOLEAN, not _API.registry.rate_limited)
     """`true` lifts that limit."""
-    risk_health_stale_minutes: int = setting(whole(1, 525_600), "30")
+    risk_health_stale_minutes: int = setting(whole(1, 525_600), _API.registry.stale_minutes)
     """A market whose last ok run is older than this is stale."""
-    risk_health_down_multiplier: float = setting(forms.MULTIPLIER, "2")
+    risk_health_down_multiplier: float = setting(forms.MULTIPLIER, _API.registry.down_multiplier)
     """The registry is down once every market is this many times as stale."""
 
 

@@ -1,12 +1,11 @@
 """Variables that are set and are no setting. Other programs share `.env`, so only those meant for us are refused."""
 
 import difflib
-import os
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.scripts.files import DOTENV, read_dotenv, read_webhook_entries
+from ledgerfold.scripts.files import DOTENV, read_dotenv, read_variables, read_webhook_entries
 from ledgerfold.scripts.logs import logger
 from ledgerfold.scripts.settings import ALIASES, FORMS
 
@@ -38,8 +37,7 @@ WITHOUT_MEANING = (
 
 def log_unused() -> None:
     """Names them, and never shows a value."""
-    given = {name for source in (read_dotenv(), os.environ) for name, value in source.items() if value.strip()}
-    if ignored := sorted(filter(_is_without_meaning, given)):
+    if ignored := sorted(filter(_is_without_meaning, read_variables())):
         logger.info("These variables have no effect in Ledgerfold", action="ignored_settings", names=ignored)
 
 
@@ -62,7 +60,7 @@ def _meant_by(name: str) -> str | None:
     if name in _KNOWN or _is_without_meaning(name):
         return None
     if capitals in _GUESSES_AT_IT:  # passing over one would index testnet, and tie the database to it
-        return None if os.environ.get(_RPC_URL) or read_dotenv().get(_RPC_URL) else _RPC_URL
+        return None if _RPC_URL in read_variables() else _RPC_URL
     if (with_unit := f"{capitals}_MS") in _KNOWN:
         return with_unit
     for nearest in difflib.get_close_matches(capitals, _KNOWN, n=1, cutoff=0 if is_ours else 0.9):

@@ -1,17 +1,16 @@
 """The `[[webhooks]]` entries, as the operator wrote them."""
 
 import base64
-import os
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from ledgerfold.api import parameters
+from ledgerfold.api.parameters import EVENT_FILTERS
 from ledgerfold.indexer.feed import Filter
 from ledgerfold.indexer.sender import Webhook
 from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.indexer.stellar.position import LAST_LEDGER
 from ledgerfold.schema.errors import LedgerfoldError
-from ledgerfold.scripts.files import PROJECT_FILE, read_dotenv, read_webhook_entries, refuse_unknown_keys
+from ledgerfold.scripts.files import PROJECT_FILE, read_variables, read_webhook_entries, refuse_unknown_keys
 from ledgerfold.scripts.forms import HTTP_URL, Form, matching, whole
 
 T = TypeVar("T")
@@ -26,19 +25,18 @@ def _keys(text: str) -> tuple[bytes, ...]:
 
 _SECRETS = Form("whsec_ and 24 to 64 random bytes in base64, as from `openssl rand -base64 32`", _keys, secret=True)
 _VARIABLE = matching(r"(?!whsec_)[A-Z_][A-Z0-9_]*", "the name of an environment variable, in capitals", secret=True)
-_FILTERS = (parameters.CONTRACT, parameters.SYMBOL, parameters.ADDRESS, parameters.TX)
 _FORMS: dict[str, Form[Any]] = {
     "name": matching(r"[a-z0-9][a-z0-9_-]{0,39}", "1 to 40 lower-case letters, digits, dashes and underscores"),
     "url": HTTP_URL,
     "url_env": _VARIABLE,
     "secret_env": _VARIABLE,
     "from_ledger": whole(1, LAST_LEDGER),
-    **{each.name: Form(each.expected, each.parse) for each in _FILTERS},
+    **{each.name: Form(each.expected, each.parse) for each in EVENT_FILTERS},
 }
 
 
 def configured_webhooks() -> list[Webhook]:
-    variables = {name: text for source in (read_dotenv(), os.environ) for name, text in source.items() if text.strip()}
+    variables = read_variables()
     webhooks: dict[str, Webhook] = {}
     for number, entry in enumerate(read_webhook_entries(), 1):
         source = f"[[webhooks]] entry {number} in {PROJECT_FILE}"
@@ -63,6 +61,6 @@ def _webhook(entry: Mapping[str, object], source: str, variables: Mapping[str, s
         given["name"],
         Endpoint(given.get("url") or from_variable("url_env", HTTP_URL)),
         from_variable("secret_env", _SECRETS),
-        Filter(**{each.name: given[each.name] for each in _FILTERS if each.name in given}),
+        Filter(**{each.name: given[each.name] for each in EVENT_FILTERS if each.name in given}),
         given.get("from_ledger"),
     )

@@ -8,24 +8,12 @@ from ledgerfold.api import parameters
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
-from ledgerfold.api.parameters import Parameter, matching, query_of
+from ledgerfold.api.parameters import query_of, whole
 from ledgerfold.indexer.audit.digests import Digest, NotCovered, NotSealed, Tampered, read_digest
 from ledgerfold.indexer.stellar.position import LAST_LEDGER
 
-
-def _ledger(text: str) -> int:
-    if not 1 <= (ledger := int(matching("[0-9]{1,10}")(text))) <= LAST_LEDGER:
-        raise ValueError
-    return ledger
-
-
 _CONTRACT = replace(parameters.CONTRACT, required=True)
-_FROM, _TO = (
-    Parameter(
-        name, f"a ledger from 1 to {LAST_LEDGER}", _ledger, {"type": "integer", "minimum": 1, "maximum": LAST_LEDGER}
-    )
-    for name in ("fromLedger", "toLedger")
-)
+_FROM, _TO = (whole(name, f"a ledger from 1 to {LAST_LEDGER}", 1, LAST_LEDGER) for name in ("fromLedger", "toLedger"))
 
 
 @get("/api/v1/digest")

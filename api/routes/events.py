@@ -9,7 +9,6 @@ from litestar.types import ASGIApp
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ledgerfold.api import parameters
 from ledgerfold.api.asgi import header
 from ledgerfold.api.audiences import Step
 from ledgerfold.api.backend import Backend, HttpRequest, backend_of, json_response, state_of
@@ -20,6 +19,7 @@ from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import (
     DEFAULT_LIMIT,
     EVENT_CURSOR,
+    EVENT_FILTERS,
     LIMIT,
     ORDER,
     ORPHANED,
@@ -34,8 +34,7 @@ from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import Position, is_position
 from ledgerfold.schema.backoff import Backoff
 
-_FILTERS = (parameters.CONTRACT, parameters.SYMBOL, parameters.ADDRESS, parameters.TX)
-PAGE_PARAMETERS = (*_FILTERS, ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
+PAGE_PARAMETERS = (*EVENT_FILTERS, ORPHANED, ORDER, EVENT_CURSOR, LIMIT)
 _FRAME_ID = r"([0-9]{19}-[0-9]{10})(?:\.([0-9]{1,18}))?"
 
 
@@ -57,7 +56,7 @@ class EventPage(Struct, rename="camel"):
 
 
 def _filter(query: Query) -> Filter:
-    contract, symbol, address, tx = (each.read(query) for each in _FILTERS)
+    contract, symbol, address, tx = (each.read(query) for each in EVENT_FILTERS)
     return Filter(contract, symbol, address, tx)
 
 
@@ -126,7 +125,7 @@ OPERATIONS = [
         "/api/v1/events/stream",
         "The same events as they are logged, one in the data of each frame",
         str,
-        (*_FILTERS, _STREAM_CURSOR, _LAST_EVENT_ID),
+        (*EVENT_FILTERS, _STREAM_CURSOR, _LAST_EVENT_ID),
         media_type="text/event-stream",
     ),
 ]
