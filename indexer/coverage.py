@@ -12,6 +12,7 @@ ALL = "all"  # in place of a contract id: the whole network
 MARKETS = "markets"  # likewise: the observation log, where a sequence number stands in for the ledger
 SCORING = "risk"  # the projection that folds it
 BACKFILL = "backfill"  # the job whose lease a backfill holds
+POLLER = "poller"  # and that of the first lane, which some worker holds whenever any polls
 
 
 class Span(NamedTuple):
@@ -155,7 +156,7 @@ async def read_coverage(database: Database) -> Coverage:
             'passphrase', passphrase,
             'epoch', (select coalesce(max(epoch), 0) from ledgerfold.epochs),
             'rewrites', rewrites,
-            'backfilling', exists (select from ledgerfold.leases where job = 'backfill' and expires_at > now()),
+            'backfilling', exists (select from ledgerfold.leases where job = %s and expires_at > now()),
             'observed', (select coalesce(max(sequence), 0) from ledgerfold.observations),
             'halt', (select to_json(h) from ledgerfold.halts h where cleared_at is null order by id limit 1),
             'watches', (
@@ -167,4 +168,5 @@ async def read_coverage(database: Database) -> Coverage:
                     from ledgerfold.watches join ledgerfold.contracts c on c.id = contract
                 ) w)
         )::text from ledgerfold.network""",
+        [BACKFILL],
     )

@@ -46,7 +46,7 @@ _UNTIL_ENOUGH = "limit (select null::bigint)"
 class Feed:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._contracts = Contracts(database)
+        self.contracts = Contracts(database)
 
     async def page(
         self, coverage: Coverage, wanted: Filter, cursor: Position | None, limit: int, *, descending: bool = False
@@ -88,7 +88,7 @@ class Feed:
             [list(map(pack, positions))],
             binary=True,
         )
-        return await stored.from_rows(rows, self._contracts)
+        return await stored.from_rows(rows, self.contracts)
 
     async def search(
         self, wanted: Filter, span: Span, limit: int, *, descending: bool = False, entries: int = WINDOW
@@ -101,7 +101,7 @@ class Feed:
         filters, view = [name for name in _CHECKS if name in values], "orphans" if wanted.orphaned else "log"
         query = _query(view, driver, filters, "desc" if descending else "asc")
         rows = await self._database.rows(query, values | _bounds(window) | {"limit": limit}, binary=True)
-        events = await stored.from_rows(rows, self._contracts)
+        events = await stored.from_rows(rows, self.contracts)
         if len(events) >= limit:
             window = _as_far_as(events[-1].id, span, descending)
         if address := values.get("address"):  # its bytes may also stand inside a Bytes value, where they are none
@@ -112,7 +112,7 @@ class Feed:
         """The filters as the log stores them, or None for a contract that it has never met."""
         values: dict[str, object] = {}
         if wanted.contract is not None:
-            if not (numbers := await self._contracts.numbers([wanted.contract])):
+            if not (numbers := await self.contracts.numbers([wanted.contract])):
                 return None
             values["contract"] = numbers[wanted.contract]
         if wanted.symbol is not None:

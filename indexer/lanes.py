@@ -7,7 +7,7 @@ from functools import partial
 
 import psycopg
 
-from ledgerfold.indexer.coverage import ALL, Coverage, read_coverage
+from ledgerfold.indexer.coverage import ALL, POLLER, Coverage, read_coverage
 from ledgerfold.indexer.stellar.pager import MAX_CONTRACTS
 from ledgerfold.indexer.streams import plan_streams
 from ledgerfold.schema.database import Database
@@ -27,7 +27,7 @@ def lane_of(coverage: Coverage, contract: str) -> int:
 
 
 class Lanes:
-    """Those of one worker. It has one poller for them all, which plans again as they come and go."""
+    """The lanes that one worker holds. It has one poller for them all, which plans again as they come and go."""
 
     def __init__(self, database: Database, share: Share) -> None:
         self._database, self._share = database, share
@@ -51,8 +51,9 @@ class Lanes:
             await self._changed.upcoming().wait()
 
     async def _contend_from(self, lane: int) -> None:
+        """Asks for this lane's lease, and for each later one's once the list is long enough to reach it."""
         # The first is never taken from a live worker, so that a second worker takes the folding instead.
-        lease = Lease(self._database, f"poller:{lane}" if lane else "poller", self._share, movable=bool(lane))
+        lease = Lease(self._database, f"{POLLER}:{lane}" if lane else POLLER, self._share, movable=bool(lane))
         await first_of(lease.run(partial(self._hold, lane)), self._contend_once_needed(lane + 1))
 
     async def _contend_once_needed(self, lane: int) -> None:

@@ -8,7 +8,6 @@ from psycopg.errors import UniqueViolation
 
 from ledgerfold.indexer import stored, watchlist
 from ledgerfold.indexer.archive.replies import Reply
-from ledgerfold.indexer.contracts import Contracts
 from ledgerfold.indexer.coverage import ALL, MARKETS, Span, Watch
 from ledgerfold.indexer.feed import Feed, Filter
 from ledgerfold.indexer.markets.observations import documents
@@ -56,8 +55,8 @@ async def insert_page(
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.contracts = Contracts(database)
         self._feed = Feed(database)
+        self.contracts = self._feed.contracts
         self.appended = 0  # events, by this process
         self.adoptions = Bell()  # by this process
         self._recent: deque[_Recent] = deque(maxlen=256)

@@ -35,6 +35,19 @@ def _schema(projection: str, build: int) -> str:
     return f"ledgerfold_{projection}_{build}"
 
 
+def rebuild_job(projection: str) -> str:
+    return f"rebuild:{projection}"
+
+
+def folding_job(projection: Projection) -> str:
+    """By version, so that an older worker keeps the live build moving while a newer one rebuilds."""
+    return f"projection:{projection.name}:{projection.version}"
+
+
+def folding_versions(projection: str, jobs: list[str]) -> list[int]:
+    return [int(job.rpartition(":")[2]) for job in jobs if job.startswith(f"projection:{projection}:")]
+
+
 def names(columns: tuple[str, ...]) -> Composable:
     return SQL(", ").join(map(Identifier, columns))
 
@@ -134,9 +147,10 @@ async def drop_retired(database: Database) -> None:
             """delete from ledgerfold.builds where id in (
                    select id from ledgerfold.builds
                    where retired_at < now() - interval '1 minute' or state = 'filling' and not exists (
-                       select from ledgerfold.leases where job = 'rebuild:' || projection and expires_at > now())
+                       select from ledgerfold.leases where job = %s || projection and expires_at > now())
                    for update skip locked)
-               returning projection, id"""
+               returning projection, id""",
+            [rebuild_job("")],
         )
         for projection, number in await cursor.fetchall():
             schema = Identifier(_schema(projection, number))

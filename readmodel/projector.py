@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 from msgspec.structs import replace
 
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch, read_coverage
+from ledgerfold.indexer.coverage import ALL, POLLER, Coverage, Span, Watch, read_coverage
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import Position, just_before
@@ -94,7 +94,7 @@ class Projector:
         began = await read_coverage(self._log.database)
         await self.catch_up(on_progress)
         while any(self._will_reach(each, began) for each in self._factories):
-            if "poller" not in await held_jobs(self._log.database):
+            if POLLER not in await held_jobs(self._log.database):
                 break
             await asyncio.sleep(_LOOK_FOR_CHILDREN_EVERY)
             await self.catch_up(on_progress)

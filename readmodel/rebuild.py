@@ -37,7 +37,7 @@ def refuse_older(projection: Projection, built_by: int) -> None:
 
 def rebuild_lease(log: Log, projection: Projection) -> Lease:
     """One rebuild of a projection at a time. A second waits."""
-    return Lease(log.database, f"rebuild:{projection.name}")
+    return Lease(log.database, builds.rebuild_job(projection.name))
 
 
 async def reindex(

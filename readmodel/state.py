@@ -25,7 +25,7 @@ class State(Struct, frozen=True):
     def folded_through(self, projection: str, contract: str) -> Position:
         """A checkpoint from before a reorg has reached nothing: its ledgers are another chain's."""
         checkpoint = build.checkpoints.get(contract) if (build := self.build(projection)) else None
-        return checkpoint.span.through if checkpoint and checkpoint.basis.epoch == self.coverage.epoch else ORIGIN
+        return checkpoint.span.through if checkpoint and checkpoint.holds_in(self.coverage.epoch) else ORIGIN
 
     @property
     def revisions(self) -> tuple[object, ...]:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec import Struct
 from psycopg.sql import SQL
 
-from ledgerfold.indexer.coverage import ALL, MARKETS, Coverage, Span, Watch
+from ledgerfold.indexer.coverage import ALL, MARKETS, POLLER, Coverage, Span, Watch
 from ledgerfold.indexer.deliveries import WebhookStatus, read_statuses
 from ledgerfold.indexer.markets import cycles
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, last_whole_ledger
 from ledgerfold.indexer.streams import plan_streams
-from ledgerfold.readmodel.builds import Build
+from ledgerfold.readmodel.builds import Build, folding_versions, rebuild_job
 from ledgerfold.readmodel.checks import FailedCheck
 from ledgerfold.readmodel.deployments import deployments
 from ledgerfold.readmodel.state import State, read_state
@@ -140,7 +140,7 @@ async def read_status(database: Database) -> Status:
     ]
     return Status(
         network=coverage.passphrase,
-        worker_alive="poller" in jobs or (cycles.JOB in jobs and all(each.dropped for each in contracts)),
+        worker_alive=POLLER in jobs or (cycles.JOB in jobs and all(each.dropped for each in contracts)),
         reorg=Reorg(halt.detected_at, halt.ledger, halt.detail) if halt else None,
         latest_ledger=max((c.latest_ledger for c in contracts if c.latest_ledger and not c.dropped), default=None),
         folded_ledger=_folded_ledger(coverage, projections),
@@ -225,15 +225,15 @@ def _projection(state: State, name: str, jobs: list[str], findings: _Findings) -
         error=halted or (_standstill(state.coverage, live, jobs) if live else None),
         quarantined=sum(each.quarantined for each in folded),
         deployments=folded,
-        filling=_filling(state.coverage, watches, filling) if filling and f"rebuild:{name}" in jobs else None,
+        filling=_filling(state.coverage, watches, filling) if filling and rebuild_job(name) in jobs else None,
     )
 
 
 def _standstill(coverage: Coverage, live: Build, jobs: list[str]) -> str | None:
     """Why a live build is not being folded into, where that is no fault of its own."""
-    if any(checkpoint.basis.epoch not in (None, coverage.epoch) for checkpoint in live.checkpoints.values()):
+    if not all(checkpoint.holds_in(coverage.epoch) for checkpoint in live.checkpoints.values()):
         return "Its tables still hold the history from before a reorg, until their rebuild is done."
-    versions = [int(job.rpartition(":")[2]) for job in jobs if job.startswith(f"projection:{live.projection}:")]
+    versions = folding_versions(live.projection, jobs)
     if versions and max(versions) < live.version:
         return f"Version {live.version} built its tables, and no running worker is newer than version {max(versions)}."
     return None

@@ -45,7 +45,6 @@ class Lease:
         pinned_by: str | None = None,
     ) -> None:
         """A movable job is also taken from a worker whose share is two larger, except while `pinned_by` is held."""
-        self.job = job
         self._database, self._share, self._movable = database, share or Share(), movable
         self._claim = {"job": job, "holder": self._share.holder, "term": TERM, "pinned_by": pinned_by}
 
