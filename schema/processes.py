@@ -1,4 +1,4 @@
-"""Freeing the locks of a process that has frozen, or whose machine is gone.
+"""Each process's heartbeat, which frees the locks of one that has frozen, or whose machine is gone.
 
 Postgres keeps such a process's transaction open for as long as its socket seems to be, and whoever
 takes over its lease would wait behind it.
@@ -12,6 +12,7 @@ import psycopg
 
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.leases import RENEW_EVERY, TERM
+from ledgerfold.schema.tasks import first_of
 
 
 async def show_life(database: Database) -> None:
@@ -40,4 +41,12 @@ async def keep_watch(database: Database) -> NoReturn:
     while True:
         await asyncio.sleep(RENEW_EVERY / 2)
         with suppress(psycopg.OperationalError):
-            await show_life(database)
+            await first_of(show_life(database), _look_for_another_server(database))
+
+
+async def _look_for_another_server(database: Database) -> NoReturn:
+    """A frozen server answers nothing, yet its machine keeps every socket alive. Only a new one finds its successor."""
+    while True:
+        await asyncio.sleep(TERM.total_seconds())
+        with suppress(psycopg.OperationalError):  # `database.replaced` is set by then, if that is the reason
+            await (await database.connect()).close()

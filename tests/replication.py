@@ -4,6 +4,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 from psycopg.conninfo import make_conninfo
 
@@ -37,6 +38,18 @@ class Server(Cluster):
     def stop_streaming(self):
         self.sql("alter system set primary_conninfo = ''", "select pg_reload_conf()")
         until(lambda: not self.sql("select count(*) from pg_stat_wal_receiver"))
+
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open and say nothing."""
+        postmaster = psutil.Process(int(self._postmaster().pid))
+        with ExitStack() as stack:
+            postmaster.suspend()
+            stack.callback(postmaster.resume)
+            for child in postmaster.children():  # none is reaped meanwhile
+                child.suspend()
+                stack.callback(child.resume)
+            yield
 
     def promote(self):
         assert self.sql("select pg_promote()")

@@ -1,7 +1,9 @@
 """Real workers and API copies, on a primary and its streaming replica."""
 
+import asyncio
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
 from functools import partial
 from uuid import uuid4
 
@@ -9,15 +11,19 @@ import httpx
 import pytest
 
 from ledgerfold.indexer.simulator import Fault, xdr
+from ledgerfold.schema import processes
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.migrate import migrate
+from ledgerfold.schema.tasks import background
 from tests import indexing
-from tests.api.serving import ANA, BO, CY, OTHER, TOKEN, Client, transfer
+from tests.api.serving import ANA, BO, CY, OTHER, TOKEN, Client, serving, transfer
 from tests.api.test_changes import changes
 from tests.dao import signing
 from tests.dao.test_notifications import flags
+from tests.indexer.test_webhooks import SECRET
 from tests.processes import free_port
 from tests.replication import any_of, servers
+from tests.risk.observing import serving_webhook
 from tests.test_failover import commands, has_received, pay
 
 LATE = xdr.contract(3)
@@ -165,3 +171,75 @@ async def test_promoting_a_replica_that_missed_the_last_commits_doubles_skips_an
         for process in running:
             assert (process.code, process.logged("halted"), process.logged("quarantine")) == (None, [], [])
             assert len(process.until(partial(process.logged, "database_replaced"))) == 1
+
+
+async def test_a_process_whose_every_connection_hangs_finds_the_new_primary(pair, monkeypatch):
+    monkeypatch.setattr(processes, "TERM", timedelta(seconds=0.1))
+    primary, replica = pair
+    async with Database(any_of(primary, replica, target_session_attrs="read-write"), size=1, timeout=2) as database:
+        await database.run(migrate)
+        with primary.frozen():
+            replica.promote()
+            async with background(processes.keep_watch(database)):
+                await indexing.until(database.replaced.is_set)
+
+
+async def test_a_worker_leaves_a_frozen_primary_and_its_webhook_and_observer_go_on(chain, node, pair):
+    def sent():
+        return [body["data"]["id"] for body in webhook.bodies]
+
+    def observations(server):
+        return server.sql("select count(*) from ledgerfold.observations")
+
+    primary, replica = pair
+    url = any_of(primary, replica, target_session_attrs="read-write")
+    pay(chain, 2)
+    async with serving_webhook() as webhook, AsyncExitStack() as stack:
+        ledgerfold = stack.enter_context(commands(url, node))
+        entry = f'[[webhooks]]\nname = "all"\nurl = "{webhook.url}"\nsecret_env = "SECRET"\nfrom_ledger = 1'
+        (ledgerfold.folder / "ledgerfold.toml").write_text(entry)
+        ledgerfold.variables |= {"SECRET": SECRET, "DB_CONNECTION_TIMEOUT_MS": 2000, "RISK_INTERVAL_MS": 1000}
+        ledgerfold.variables |= {"RISK_RPC_URL": node.url, "RISK_HORIZON_URL": node.url, "RISK_REQUESTS_PER_SECOND": 0}
+        worker = ledgerfold.start("worker", "--watch", f"{TOKEN}=token")
+        await indexing.until(lambda: len(sent()) == 2 and observations(primary))
+        await indexing.until(lambda: primary.sql("select through from ledgerfold.webhooks") >= sent()[-1])
+        replica.catch_up_with(primary)
+        replica.stop_streaming()
+        pay(chain, 1)
+        await indexing.until(lambda: len(sent()) == 3)
+
+        with primary.frozen():
+            replica.promote()
+            kept = observations(replica)
+            pay(chain, 1)
+            await indexing.until(lambda: len(sent()) == 5 and observations(replica) > kept)
+            assert worker.stop() == 0
+        first, second, lost, last = (event["id"] for event in chain.events)
+        assert sent() == [first, second, lost, lost, last]
+        assert len(worker.logged("database_replaced")) == 1
+
+
+async def test_a_stream_client_is_told_of_a_rewrite_that_took_the_place_of_a_lost_one(chain, node, pair):
+    async def rewrite_with(contract, server):
+        async with Database(server.conninfo) as database:
+            await database.run(migrate)
+            indexer = indexing.Indexer(database, chain, node.url)
+            await indexer.watch({TOKEN: [], contract: []})
+            await indexer.run_until(lambda: server.sql("select bool_and(holds_horizon) from ledgerfold.watches"))
+            await indexer.catch_up()
+            return await indexer.coverage()
+
+    primary, replica = pair
+    for contract in (TOKEN, OTHER, LATE):
+        transfer(chain, contract=contract)
+    chain.close()
+    await rewrite_with(TOKEN, primary)
+    replica.catch_up_with(primary)
+    replica.stop_streaming()
+    lost = await rewrite_with(OTHER, primary)
+    assert lost.rewrites == 1
+    replica.promote()
+    await rewrite_with(LATE, replica)
+    async with serving(replica.conninfo) as api, api.listen(last_event_id=f"{lost.horizon()}.1") as stream:
+        async with asyncio.timeout(10):
+            assert (await stream.frame())["event"] == "resync"
