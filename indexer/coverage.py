@@ -1,6 +1,8 @@
 """What is watched, how far each contract is scanned, and so how far anyone may read."""
 
+from bisect import bisect_right
 from datetime import datetime
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -77,8 +79,8 @@ class Halt(Struct, frozen=True):
     detail: str
 
 
-class Coverage(Struct, frozen=True):
-    """The log's bookkeeping at one instant."""
+class Coverage(Struct, frozen=True, dict=True):
+    """The log's bookkeeping at one instant. There may be thousands of watches, so what takes them all is kept."""
 
     read_at: datetime
     passphrase: str | None
@@ -89,7 +91,7 @@ class Coverage(Struct, frozen=True):
     observed: int = 0  # the sequence number of the newest observation
     backfilling: bool = False
 
-    @property
+    @cached_property
     def sources(self) -> dict[str, Watch]:
         """All that a projection can fold."""
         if not self.observed:
@@ -97,6 +99,15 @@ class Coverage(Struct, frozen=True):
         span = Span(end_of(0), end_of(self.observed))
         markets = Watch(-1, MARKETS, rank=0, projections=(SCORING,), stretches=(Stretch("scanned", span),))
         return self.watches | {MARKETS: markets}
+
+    @cached_property
+    def children(self) -> dict[int, list[Watch]]:
+        """By the id of each deployment that has announced any."""
+        children: dict[int, list[Watch]] = {}
+        for watch in self.watches.values():
+            for parent in watch.parents:
+                children.setdefault(parent, []).append(watch)
+        return children
 
     def stretches(self, contract: str) -> list[Stretch]:
         watches, names = (self.sources, {MARKETS}) if contract == MARKETS else (self.watches, {contract, ALL})
@@ -114,24 +125,38 @@ class Coverage(Struct, frozen=True):
         newest = (own or shared)[-1]
         return next(span for span in joined(own + shared) if span.through >= newest.through)
 
+    def unfilled(self, contract: str, *by: str) -> list[Stretch]:
+        """Its stretches that those of these kinds do not cover whole, in chain order."""
+        stretches = self.stretches(contract)
+        runs = joined([each.span for each in stretches if each.kind in by])
+
+        def is_filled(span: Span) -> bool:
+            begun = bisect_right(runs, span.after, key=lambda run: run.after)
+            return begun > 0 and span.through <= runs[begun - 1].through
+
+        return sorted({each for each in stretches if not is_filled(each.span)}, key=lambda each: each.span)
+
     def skipped(self, contract: str, within: Span) -> int:
         """How many positions of a covered span lie in accepted gaps that nothing has filled since."""
         known = joined([each.span for each in self.stretches(contract) if each.kind not in ("gap", "accepted_gap")])
         return within.size - sum(Span(max(s.after, within.after), min(s.through, within.through)).size for s in known)
 
     def skipped_with_children(self, contract: str, within: Span) -> int:
-        parent, skipped = self.sources[contract].id, self.skipped(contract, within)
-        for child in self.watches.values():
-            if parent in child.parents:
-                for gap in (each.span for each in child.stretches if each.kind == "accepted_gap"):
-                    part = Span(max(gap.after, within.after), min(gap.through, within.through))
-                    skipped += self.skipped(child.contract, part)
+        skipped = self.skipped(contract, within)
+        for child in self.children.get(self.sources[contract].id, ()):
+            for gap in (each.span for each in child.stretches if each.kind == "accepted_gap"):
+                part = Span(max(gap.after, within.after), min(gap.through, within.through))
+                skipped += self.skipped(child.contract, part)
         return skipped
 
     def horizon(self, contract: str | None = None) -> Position:
         """How far a feed of one contract, or of all that are logged, can be read with nothing missing."""
         if contract is not None and (span := self.of(contract)):
             return span.through
+        return self._horizon_of_all
+
+    @cached_property
+    def _horizon_of_all(self) -> Position:
         ends = {each: span.through if (span := self.of(each)) else ORIGIN for each in self.watches}
         held = [ends[watch.contract] for watch in self.watches.values() if watch.holds_horizon]
         return min(held) if held else max(ends.values(), default=ORIGIN)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -92,7 +93,7 @@ class Reorg(Struct, frozen=True, rename="camel"):
     detail: str
 
 
-class Status(Struct, frozen=True, rename="camel"):
+class Status(Struct, frozen=True, rename="camel", dict=True):
     network: str | None
     worker_alive: bool
     reorg: Reorg | None
@@ -106,11 +107,21 @@ class Status(Struct, frozen=True, rename="camel"):
     def polled(self) -> list[ContractStatus]:
         return [each for each in self.contracts if not each.dropped]
 
+    @cached_property
+    def _folds(self) -> dict[str, list[tuple[ProjectionStatus, DeploymentStatus]]]:
+        folds = defaultdict(list)
+        for projection in self.projections:
+            for deployment in projection.deployments:
+                folds[deployment.contract_id].append((projection, deployment))
+        return folds
+
+    def folds_of(self, contract: str) -> list[tuple[ProjectionStatus, DeploymentStatus]]:
+        return self._folds.get(contract, [])
+
     def indexed_ledger(self, contracts: Sequence[ContractStatus]) -> int | None:
         """The last that is scanned whole for all of these, and folded whole by each of their projections."""
-        scanned = {each.contract_id: each.to_ledger for each in contracts}
-        folded = [d.to_ledger for each in self.projections for d in each.deployments if d.contract_id in scanned]
-        return _least([*scanned.values(), *folded])
+        folded = [deployment for each in contracts for _, deployment in self.folds_of(each.contract_id)]
+        return _least([each.to_ledger for each in contracts] + [each.to_ledger for each in folded])
 
     def ledgers_behind(self, contracts: Sequence[ContractStatus]) -> int | None:
         last, tips = self.indexed_ledger(contracts), [each.latest_ledger for each in contracts if each.latest_ledger]
@@ -160,15 +171,11 @@ def _worth_listing(coverage: Coverage) -> dict[str, Watch]:
 
 def gaps_of(coverage: Coverage, contract: str) -> list[Gap]:
     """What is missing since a contract's start, whether it is polled by itself or with the whole network."""
-    stretches = coverage.stretches(contract)
-    scanned = [each.span for each in stretches if each.kind == "scanned"]
     start = covered.after if (covered := coverage.of(contract)) else ORIGIN
     return [
         Gap(each.span.first_ledger, each.span.last_ledger, each.kind != "gap", each.kind == "imported")
-        for each in sorted(set(stretches), key=lambda each: each.span)
-        if each.kind != "scanned"
-        and each.span.through > start
-        and not any(span.after <= each.span.after and each.span.through <= span.through for span in scanned)
+        for each in coverage.unfilled(contract, "scanned")
+        if each.span.through > start
     ]
 
 
@@ -190,7 +197,7 @@ def _contract(coverage: Coverage, watch: Watch, polled_with: Watch) -> ContractS
         gaps=gaps_of(coverage, watch.contract),
         error=polled_with.error,
         seconds_since_poll=max(0, int((coverage.read_at - polled_at).total_seconds())) if polled_at else None,
-        children=sum(watch.id in each.parents for each in coverage.watches.values()),
+        children=len(coverage.children.get(watch.id, ())),
     )
 
 
@@ -241,7 +248,7 @@ def _standstill(coverage: Coverage, live: Build, jobs: list[str]) -> str | None:
 
 def _deployment(coverage: Coverage, watch: Watch, live: Build | None, findings: _Findings) -> DeploymentStatus:
     covered, checkpoint = coverage.of(watch.contract), live.checkpoints.get(watch.contract) if live else None
-    family = [watch.contract, *(each.contract for each in coverage.watches.values() if watch.id in each.parents)]
+    family = [watch.contract, *(each.contract for each in coverage.children.get(watch.id, ()))]
     closed = sum(findings.closed.get(each, 0) for each in family)
     first, last = ledgers_of(checkpoint.span if checkpoint and watch.contract != MARKETS else None)
     return DeploymentStatus(

@@ -55,10 +55,8 @@ def _rows(status: Status) -> Iterator[Sequence[str]]:
 
 
 def _folds(status: Status, contract: str) -> Iterator[Sequence[str]]:
-    for projection in status.projections:
-        for folded in projection.deployments:
-            if folded.contract_id == contract:
-                yield f"  {projection.name}", *_extent(folded), _fold_state(projection, folded)
+    for projection, folded in status.folds_of(contract):
+        yield f"  {projection.name}", *_extent(folded), _fold_state(projection, folded)
 
 
 def _extent(of: ContractStatus | DeploymentStatus) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ledgerfold.indexer.audit.hashing import BUCKET, hash_of
 from ledgerfold.indexer.audit.receipts import Seal, prove
 from ledgerfold.indexer.contracts import Contracts
-from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
+from ledgerfold.indexer.coverage import Coverage, Span, read_coverage
 from ledgerfold.indexer.stellar.position import end_of, ledger_of
 from ledgerfold.schema.database import Database
 from ledgerfold.schema.errors import LedgerfoldError
@@ -48,8 +48,7 @@ async def read_digest(database: Database, contract: str, first: int | None = Non
 
 def gaps_of(coverage: Coverage, contract: str) -> list[Span]:
     """Accepted or not, unless something has filled them since."""
-    watches = (coverage.watches[name] for name in {contract, ALL} & coverage.watches.keys())
-    return sorted({each.span for watch in watches for each in watch.stretches if coverage.skipped(contract, each.span)})
+    return sorted({each.span for each in coverage.unfilled(contract, "scanned", "imported")})
 
 
 def _covered(coverage: Coverage, contract: str, first: int | None, last: int | None) -> tuple[int, int]:

@@ -73,7 +73,7 @@ def _stretches(coverage: Coverage, contract: str | None, whole: Span) -> tuple[l
     covered: list[Ledgers] = []
     gaps: list[Ledgers] = []
     for name in _watches(coverage, contract):
-        unfilled = gaps_of(coverage, contract or name)
+        unfilled = set(gaps_of(coverage, contract or name))
         for stretch in coverage.watches[name].stretches:
             part = Span(max(stretch.span.after, whole.after), min(stretch.span.through, whole.through))
             ledgers = Ledgers(name, stretch.kind, part.first_ledger, ledger_of(part.through))
