@@ -56,9 +56,10 @@ async def test_a_timeout_on_a_lock_or_an_idle_transaction_is_a_failure_that_pass
     async with await database.connect() as idle:
         await idle.execute("set idle_in_transaction_session_timeout = 1; begin")
         await until(is_ended)
-        with pytest.raises(psycopg.errors.IdleInTransactionSessionTimeout) as ended:
+        with pytest.raises(psycopg.Error) as ended:  # libpq gives the server's reason only if it reads that first
             await idle.execute("select")
-    assert (is_passing(locked.value), is_passing(ended.value)) == (True, True)
+    assert all(map(is_passing, [locked.value, ended.value, psycopg.errors.IdleInTransactionSessionTimeout()]))
+    assert not is_passing(psycopg.errors.DiskFull())
 
 
 async def test_a_statement_timeout_does_not_cut_the_indexing_of_a_build_short(database):
