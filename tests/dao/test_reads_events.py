@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledgerfold.api.dao.reads.entries import event_of
+from ledgerfold.indexer.feed import Feed
 from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.simulator.xdr import u32
 from ledgerfold.indexer.stellar.values import escape, unescape
@@ -111,6 +112,18 @@ async def test_only_events_that_do_not_decode_are_listed_as_such(dao):
     assert [event["id"] for event in found] == broken[::-1]
     like(found[0], data=[None], decode_error="data: unknown kind of value 99")
     assert await dao.column("/api/events", decode_error="true", symbol="novel", order="asc") == [broken[1]]
+
+
+async def test_quarantined_events_that_decode_are_passed_over_many_at_a_time(dao, monkeypatch):
+    broken = dao.chain.emit(DAO, [xdr.symbol("joined")], b"\0\0\0\x63")
+    for _ in range(100):
+        dao.emit("joined", True)
+    await dao.fold()
+    reads, read = [], Feed.at
+    monkeypatch.setattr(Feed, "at", lambda feed, ids: reads.append(len(ids)) or read(feed, ids))
+
+    assert await dao.column("/api/events", decode_error="true", limit=1) == [broken]
+    assert reads == [101]
 
 
 async def test_activity_is_the_members_own_events_with_named_fields(dao):

@@ -27,6 +27,7 @@ from ledgerfold.readmodel.dao.queries import events as queries
 from ledgerfold.readmodel.dao.queries.reader import Page, Reader
 
 _LONGEST_TIMELINE = 2000
+_UNFOLDED_A_READ = 1000  # whatever the limit, since most quarantined events decode and are passed over
 
 _UNDECODED = Parameter("decode_error", "true, for only the events that do not decode", str, {"type": "string"})
 _ACTIVITY_SYMBOL = choice("symbol", *ACTIVITY)
@@ -75,7 +76,7 @@ async def events(request: HttpRequest) -> Response[bytes]:
 
 async def _undecoded(dao: Reader, feed: Feed, page: Page, symbol: str | None) -> list[RawEvent]:
     found: list[RawEvent] = []
-    while len(found) < page.limit and (ids := await queries.unfolded(dao, page)):
+    while len(found) < page.limit and (ids := await queries.unfolded(dao, page._replace(limit=_UNFOLDED_A_READ))):
         found += [raw for raw in await feed.at(ids) if symbol in (None, raw.symbol) and event_of(raw).decode_error]
         page = page._replace(through=just_before(ids[-1])) if page.descending else page._replace(after=ids[-1])
     return found[: page.limit]
