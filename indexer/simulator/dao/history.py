@@ -11,7 +11,7 @@ from ledgerfold.indexer.stellar.position import LAST_LEDGER
 from ledgerfold.schema.errors import LedgerfoldError
 
 # Votes, loans, stakes and interest, with enough of the rest to put rows in every table.
-_MOVES = {
+MOVES = {
     "vote_on_loans": 60, "stake": 20, "request_loan": 8, "repay": 25, "claim": 3, "expire": 3, "mark_defaulted": 10,
     "propose_withdrawal": 0.1, "vote_on_withdrawal": 2, "disburse": 0.5, "attach_document": 0.5,
     "join": 0.5, "leave": 0.02, "change_rules": 0.1,
@@ -46,7 +46,7 @@ class DaoHistory:
         chain = Chain(self.first_ledger, retention=LAST_LEDGER, seed=self.seed)
         policy = Policy(editing_period=0, voting_period=10)
         activity = DaoActivity(
-            chain, self.contract, self.generation, self.members, seed=self.seed, policy=policy, moves=_MOVES
+            chain, self.contract, self.generation, self.members, seed=self.seed, policy=policy, moves=MOVES
         )
         for before in range(0, self.events, self.per_ledger):
             while activity.dao.published.total() < min(before + self.per_ledger, self.events):
