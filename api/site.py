@@ -32,7 +32,7 @@ class Site:
         return self._app(scope, receive, send)
 
     async def keep(self) -> NoReturn:
-        """A backend is closed only after its jobs have ended: closing cancels a reading that one may be waiting for."""
+        """A backend is closed only after its jobs, which use it, have ended."""
         while True:
             async with AsyncExitStack() as retired:
                 await first_of(self._backend.run(), self._until_renewed(retired))

@@ -23,11 +23,14 @@ class RepeatedQuery:
         self._socket = -1
         self._results: list[PGresult] = []
         self._ended: asyncio.Future[None] | None = None
+        self._is_closed = False
 
     async def __call__(self) -> bytes | None:
         if self._connection:
             with suppress(psycopg.OperationalError):  # the server may have restarted since the last time
                 return await self._ask(self._connection)
+        if self._is_closed:
+            raise psycopg.OperationalError("the connection was closed")
         await self._database.rows("select")  # so that an absent server is waited for as by any other query
         self._connection = connection = await self._database.connect()
         self._socket = connection.fileno()
@@ -35,12 +38,17 @@ class RepeatedQuery:
         return await self._ask(connection)
 
     def close(self) -> None:
+        self._is_closed = True
+        self._disconnect(psycopg.OperationalError())
+
+    def _disconnect(self, error: psycopg.OperationalError | None = None) -> None:
+        """A caller that is waiting gets the error."""
         if connection := self._connection:
             self._connection = None
             asyncio.get_running_loop().remove_reader(self._socket)
             connection.pgconn.finish()
-        if self._ended:
-            self._ended.cancel()
+        if error and self._ended and not self._ended.done():
+            self._ended.set_exception(error)
 
     async def _ask(self, connection: Connection) -> bytes | None:
         try:
@@ -52,7 +60,7 @@ class RepeatedQuery:
                 raise error_from_result(result)
             return result.get_value(0, 0)
         except BaseException:
-            self.close()  # or a late answer could pass for that of the next query
+            self._disconnect()  # or a late answer could pass for that of the next query
             raise
 
     def _receive(self, connection: Connection) -> None:
@@ -64,6 +72,4 @@ class RepeatedQuery:
                     return ended.set_result(None)
                 self._results.append(result)
         except psycopg.OperationalError as error:
-            if ended:
-                ended.set_exception(error)
-            self.close()
+            self._disconnect(error)

@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import closing
 
 import psycopg
@@ -28,3 +29,15 @@ async def test_an_answer_that_came_too_late_is_not_given_to_the_next_caller(data
                 await query()
         [(taken,)] = await database.rows("select setval('turn', 100)")
         assert int(await query()) > taken
+
+
+async def test_a_caller_that_waits_at_the_close_fails_as_for_a_lost_connection(database):
+    query = RepeatedQuery(database, "select count(*) from ledgerfold.network", None)
+    await query()
+    async with database.transaction() as blocker:
+        await blocker.execute("lock ledgerfold.network")
+        waiting = asyncio.create_task(query())
+        await asyncio.sleep(0)
+        query.close()
+        with pytest.raises(psycopg.OperationalError, match="closed"):
+            await waiting
