@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from litestar import Response, get
 
-from ledgerfold.api.backend import HttpRequest, backend_of
+from ledgerfold.api.backend import HttpRequest, backend_of, state_of
 from ledgerfold.api.console.listings import asked, link, sized
 from ledgerfold.api.console.pages import render
 from ledgerfold.api.console.sessions import sign_in_url, visitor_of
@@ -85,6 +85,7 @@ async def events(request: HttpRequest) -> Response[str]:
 
 async def _one(request: HttpRequest, id: Position, given: Query) -> tuple[RawEvent, Query]:
     """With the query that gives it. A contract's own feed may be ahead of the feed of all, so that one is read."""
+    await state_of(request)  # or a replica may not have the event yet
     query = {**given, "cursor": [id if id == ORIGIN else just_before(id)], "limit": ["1"]}
     if ORPHANED.read(given) != "true" and (logged := await backend_of(request).feed.at([id])):
         query["contract"] = [logged[0].contract]
