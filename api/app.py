@@ -9,7 +9,7 @@ from ledgerfold.api import console, openapi, risk
 from ledgerfold.api.asgi import App
 from ledgerfold.api.backend import Backend, HttpRequest
 from ledgerfold.api.console import pages
-from ledgerfold.api.dao import reads, stream, users
+from ledgerfold.api.dao import routes as dao
 from ledgerfold.api.delivery import Delivery
 from ledgerfold.api.intake import Intake
 from ledgerfold.api.policy import Policy
@@ -27,13 +27,11 @@ def create_app(backend: Backend) -> App:
         *archive.OPERATIONS,
         *models.operations(backend.declared),
         *own.operations(backend.projections),
-        *reads.OPERATIONS,
-        *users.OPERATIONS,
-        *stream.OPERATIONS,
+        *dao.OPERATIONS,
         *risk.OPERATIONS,
         *probes.OPERATIONS,
     ]
-    mounted_twice = [*reads.HANDLERS, *users.HANDLERS, *stream.HANDLERS, *probes.HANDLERS]
+    mounted_twice = [*dao.HANDLERS, *probes.HANDLERS]
     frontend = Router("/frontend", route_handlers=mounted_twice)
     built_in: list[Any] = [
         *events.HANDLERS,

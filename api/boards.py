@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ledgerfold.indexer.coverage import MARKETS
+from ledgerfold.indexer.coverage import MARKETS, SCORING
 from ledgerfold.readmodel.builds import Build
 from ledgerfold.readmodel.dao.changes import CHANNELS, last_changes, last_replay
 from ledgerfold.readmodel.dao.tables import Change
@@ -97,7 +97,7 @@ class Boards:
                 await self._update(board, contract, build, checkpoint)
             if state.coverage.epoch:  # after a reorg, a ledger's number may stand for another history
                 board.own_ids_from = None
-        if (scores := state.build("risk")) and (checkpoint := scores.checkpoints.get(MARKETS)):
+        if (scores := state.build(SCORING)) and (checkpoint := scores.checkpoints.get(MARKETS)):
             self._update_markets(scores.id, checkpoint)
 
     def _update_markets(self, build: int, checkpoint: Checkpoint) -> None:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from ledgerfold.api.dao.forms import timestamp
-from ledgerfold.api.dao.reads.rows import Time
 from ledgerfold.api.settings import ApiSettings
+from ledgerfold.api.wire import Time, timestamp
 from ledgerfold.readmodel.status import ContractStatus, Status
 
 

@@ -1,6 +1,6 @@
 """Appending events that another indexer saw. They only fill what this log lacks, so the chain's own bytes win."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from psycopg.errors import UniqueViolation
 
 from ledgerfold.indexer import stored
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, read_coverage
+from ledgerfold.indexer.holes import accept_holes, cover, lacking
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import pack
@@ -36,11 +37,6 @@ async def watch(log: Log, polled: Mapping[str, bool], projection: str) -> None:
                where not watches.projections @> excluded.projections""",
             [{"contract": numbers[each], "polled": wanted, "name": projection} for each, wanted in polled.items()],
         )
-
-
-def lacking(coverage: Coverage, contract: str, span: Span) -> list[Span]:
-    """The parts of a span that were neither scanned nor imported."""
-    return without(span, (each.span for each in coverage.stretches(contract) if each.kind in ("scanned", "imported")))
 
 
 async def append(log: Log, contract: str, span: Span, batch: Sequence[Imported]) -> int:
@@ -79,15 +75,6 @@ async def bridge(log: Log, contract: str) -> list[Span]:
         return await accept_holes(connection, coverage, contract, Span(own[0].after, own[-1].through))
 
 
-async def accept_holes(connection: Connection, coverage: Coverage, contract: str, span: Span) -> list[Span]:
-    """Makes all of a span passable, and returns the parts that were not."""
-    watch, shared = coverage.watches[contract], coverage.watches[ALL].passable if ALL in coverage.watches else []
-    holes = without(span, watch.passable + shared)
-    for hole in holes:
-        await cover(connection, watch.id, hole, "accepted_gap")
-    return holes
-
-
 @asynccontextmanager
 async def _claimed(log: Log, contract: str) -> AsyncIterator[tuple[Connection, Coverage]]:
     """Fences any poller of the contract, and keeps it waiting, so that this coverage holds until the commit."""
@@ -99,27 +86,3 @@ async def _claimed(log: Log, contract: str) -> AsyncIterator[tuple[Connection, C
         )
         yield connection, await read_coverage(log.database)
         await notify(connection)
-
-
-async def cover(connection: Connection, contract: int, span: Span, kind: str) -> None:
-    """The span takes the place of any gap under it, and joins a stretch of its kind that it follows."""
-    cursor = await connection.execute(
-        """delete from ledgerfold.coverage where contract = %(contract)s and after < %(through)s
-               and (through > %(after)s or (through, kind) = (%(after)s, %(kind)s))
-           returning after, through, kind""",
-        {"contract": contract, "kind": kind, **span._asdict()},
-    )
-    met = [(Span(after, through), was) for after, through, was in await cursor.fetchall()]
-    span = Span(min([span.after, *(each.after for each, was in met if was == kind)]), span.through)
-    stretches = [(span, kind), *((rest, was) for each, was in met for rest in without(each, [span]))]
-    await cursor.executemany(
-        "insert into ledgerfold.coverage values (%s, %s, %s, %s)", [(contract, *each, was) for each, was in stretches]
-    )
-
-
-def without(span: Span, taken: Iterable[Span]) -> list[Span]:
-    parts, after = [], span.after
-    for each in sorted(taken):
-        parts.append(Span(after, min(each.after, span.through)))
-        after = max(after, each.through)
-    return [part for part in (*parts, Span(after, span.through)) if part.after < part.through]

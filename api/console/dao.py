@@ -13,8 +13,7 @@ from ledgerfold.api.console.pages import render
 from ledgerfold.api.dao.reads import members, proposals, stats
 from ledgerfold.api.dao.reads.entries import entry_of
 from ledgerfold.api.dao.reads.loans import loans_for
-from ledgerfold.api.dao.reads.paging import AFTER, BEFORE_ID, HIGHEST_ID, ID, from_path, only
-from ledgerfold.api.dao.reads.rows import the
+from ledgerfold.api.dao.reads.paging import AFTER, BEFORE_ID, HIGHEST_ID, ID, from_path, only, the
 from ledgerfold.api.dao.scope import CONTRACT, reader_of, scope_of
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.parameters import query_of

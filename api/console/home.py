@@ -13,7 +13,7 @@ from ledgerfold.api.console.pages import PATIENCE, parts_of, render
 from ledgerfold.api.console.risk.listing import View, freshness, groups_of
 from ledgerfold.api.lag import lag_of
 from ledgerfold.api.trend import sample_of
-from ledgerfold.indexer.coverage import MARKETS
+from ledgerfold.indexer.coverage import MARKETS, SCORING
 from ledgerfold.indexer.throughput import recent_rates
 from ledgerfold.readmodel.problems import problems_of
 from ledgerfold.readmodel.risk.queries import Registry, Standing, standings
@@ -64,7 +64,7 @@ async def home(request: HttpRequest) -> Response[str]:
 async def _safest(backend: Backend, state: State) -> list[Standing | Unscored]:
     if not parts_of(backend).registry:
         return []
-    listed = await standings(Registry(backend.database, state.build("risk"), backend.settings.registry.methodology))
+    listed = await standings(Registry(backend.database, state.build(SCORING), backend.settings.registry.methodology))
     return [each for group in groups_of(View(), listed, ()) if group.ranked for each in group.entries][:_SAFEST]
 
 

@@ -23,7 +23,7 @@ from ledgerfold.api.caching import Cache
 from ledgerfold.api.console import assets
 from ledgerfold.api.console.filters import FILTERS
 from ledgerfold.api.dialects import Dialect, Limit
-from ledgerfold.indexer.coverage import MARKETS
+from ledgerfold.indexer.coverage import MARKETS, SCORING
 from ledgerfold.readmodel.deployments import deployments
 
 PATIENCE = 1.5  # seconds, for a page that can do without the database. Its visitor wants to hear of an outage at once
@@ -40,7 +40,7 @@ class Parts(NamedTuple):
 def parts_of(backend: Backend) -> Parts:
     """From the last state that was read, so that it needs no database."""
     settings, state = backend.settings, getattr(backend.states, "latest", None)
-    scores = state.build("risk") if state else None
+    scores = state.build(SCORING) if state else None
     return Parts(
         dao=bool(settings.contract_ids or (state and deployments(state.coverage, "dao"))),
         registry=bool(settings.registry.cycle_budget or (scores and MARKETS in scores.checkpoints)),

@@ -1,10 +1,8 @@
 """The parameters and the forms of values that many of these routes share."""
 
 import re
-from datetime import UTC, datetime
-from functools import lru_cache
 
-from ledgerfold.api.parameters import Parameter, text_schema
+from ledgerfold.api.parameters import Parameter, matching, text_schema
 from ledgerfold.indexer.stellar import addresses
 
 DEFAULT_LIMIT, _MAX_LIMIT = 50, 200
@@ -40,17 +38,17 @@ def address_parameter(name: str, place: str = "query") -> Parameter[str]:
     return Parameter(name, "a G…, C… or M… address", account, text_schema("[A-Z2-7]{56,69}"), place)
 
 
+def text_parameter(name: str) -> Parameter[str]:
+    """For an exact match on anything that Postgres can hold."""
+    return Parameter(name, "UTF-8 text with no NUL", matching("[^\0\ud800-\udfff]+"), {"type": "string"})
+
+
 LIMIT = Parameter(
     "limit",
     f"a whole number from 1 to {_MAX_LIMIT}",
     _limit,
     {"type": "integer", "minimum": 1, "maximum": _MAX_LIMIT, "default": DEFAULT_LIMIT},
 )
-
-
-@lru_cache(maxsize=4096)  # all that happens in a ledger has its time
-def timestamp(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def known_hash(tx_hash: str) -> str | None:

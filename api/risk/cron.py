@@ -13,7 +13,7 @@ from ledgerfold.api.dialects import Dialect, Limit
 from ledgerfold.api.errors import ApiError, BareError
 from ledgerfold.api.keys import bearer_token, find_key
 from ledgerfold.api.openapi import Operation
-from ledgerfold.indexer.coverage import MARKETS
+from ledgerfold.indexer.coverage import MARKETS, SCORING
 from ledgerfold.indexer.markets.cycles import PATIENCE, NoCycle, Report, request_cycle
 from ledgerfold.readmodel.state import State
 
@@ -58,7 +58,7 @@ async def _until_folded(backend: Backend) -> None:
 
 
 def _folded(state: State) -> int:
-    checkpoint = build.checkpoints.get(MARKETS) if (build := state.build("risk")) else None
+    checkpoint = build.checkpoints.get(MARKETS) if (build := state.build(SCORING)) else None
     return checkpoint.span.last_ledger if checkpoint else 0
 
 

@@ -20,6 +20,7 @@ from ledgerfold.api.errors import ApiError, BareError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import DEFAULT_LIMIT, LIMIT, ORDER, Parameter, query_of, where
 from ledgerfold.api.risk import shapes
+from ledgerfold.indexer.coverage import SCORING
 from ledgerfold.readmodel.risk import queries
 from ledgerfold.readmodel.risk.health import health_of, stale_minutes
 from ledgerfold.readmodel.risk.queries import Market, Registry
@@ -123,7 +124,7 @@ async def health(request: HttpRequest) -> Response[bytes]:
 
 async def registry_of(request: HttpRequest) -> Registry:
     methodology = _methodology(request)
-    return Registry(backend_of(request).reads, (await state_of(request)).build("risk"), methodology)
+    return Registry(backend_of(request).reads, (await state_of(request)).build(SCORING), methodology)
 
 
 def _methodology(request: HttpRequest) -> int:

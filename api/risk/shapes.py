@@ -4,9 +4,8 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from ledgerfold.api.dao.forms import timestamp
-from ledgerfold.api.dao.reads.rows import Time, shown
 from ledgerfold.api.errors import BareError
+from ledgerfold.api.wire import Time, shown, timestamp
 from ledgerfold.indexer.markets.observations import Failed, Observation, Source
 from ledgerfold.indexer.markets.targets import DeployedOn
 from ledgerfold.readmodel.risk.health import Health

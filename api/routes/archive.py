@@ -13,8 +13,7 @@ from msgspec import Meta, Struct
 
 from ledgerfold.api.access import require_key
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT
-from ledgerfold.api.dao.users.parameters import text_parameter
+from ledgerfold.api.dao.forms import DEFAULT_LIMIT, LIMIT, text_parameter
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.flaws import Flaw, Flawed, read_all, refusal
 from ledgerfold.api.keys import Key, Scope

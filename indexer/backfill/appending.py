@@ -16,7 +16,7 @@ from ledgerfold.indexer import stored
 from ledgerfold.indexer.backfill.checks import check_chain, check_ids
 from ledgerfold.indexer.backfill.sources import Part, Source
 from ledgerfold.indexer.coverage import ALL, Coverage, Span, Watch, read_coverage
-from ledgerfold.indexer.imported import accept_holes, cover, lacking
+from ledgerfold.indexer.holes import accept_holes, cover, lacking
 from ledgerfold.indexer.log import Log, insert_page
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import ORIGIN, Position, end_of

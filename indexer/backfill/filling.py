@@ -12,8 +12,8 @@ from ledgerfold.indexer.archive.recorder import Recorder
 from ledgerfold.indexer.backfill import appending
 from ledgerfold.indexer.backfill.appending import Wanted, span_of, tail_of
 from ledgerfold.indexer.backfill.sources import Decoders, Fault, Part, Source, describe, read_in_order
-from ledgerfold.indexer.coverage import Coverage, Span, joined, read_coverage
-from ledgerfold.indexer.imported import lacking, without
+from ledgerfold.indexer.coverage import POLLER, Coverage, Span, joined, read_coverage
+from ledgerfold.indexer.holes import lacking, without
 from ledgerfold.indexer.log import Log
 from ledgerfold.indexer.stellar.position import END, LAST_LEDGER, ORIGIN, end_of, last_whole_ledger, ledger_of
 from ledgerfold.indexer.watchlist import accept_gaps
@@ -106,7 +106,7 @@ class Backfill:
 
     async def _sparing_tails(self, coverage: Coverage, wanted: Wanted) -> Wanted:
         """A tail that is under way keeps what lies ahead of it, and one that is resting is not made to skip."""
-        is_polling, spared = "poller" in await held_jobs(self._log.database), dict(wanted)
+        is_polling, spared = POLLER in await held_jobs(self._log.database), dict(wanted)
         for contract, spans in wanted.items():
             if not (tail := tail_of(coverage, contract)):
                 continue

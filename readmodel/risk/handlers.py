@@ -1,11 +1,12 @@
 """The `risk` projection: every observation, scored under every methodology."""
 
+from ledgerfold.indexer.coverage import SCORING
 from ledgerfold.indexer.markets import observations
 from ledgerfold.readmodel import Event, Projection, Rows, event
 from ledgerfold.readmodel.risk.scoring import decode_state, score_all
 from ledgerfold.readmodel.risk.tables import Run, Score
 
-risk = Projection("risk", version=1, rebuilds=True)
+risk = Projection(SCORING, version=1, rebuilds=True)
 
 
 @event()

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from ledgerfold.indexer.archive.recorder import Recorder
+from ledgerfold.indexer.coverage import SCORING
 from ledgerfold.indexer.markets.cycles import Report
 from ledgerfold.indexer.markets.observer import Observer
 from ledgerfold.indexer.markets.reader import Reader
@@ -33,7 +34,7 @@ async def observe_once(settings: Settings, conninfo: str, registry: Registry) ->
             report = await observer.once()
         try:
             async with asyncio.timeout(_FOLD_WITHIN):
-                await fold_observations(database, PROJECTIONS["risk"])
+                await fold_observations(database, PROJECTIONS[SCORING])
         except TimeoutError:
             logger.warning("The runs are logged, and not yet folded. See `ledgerfold status`", action="fold_behind")
     return report

@@ -5,7 +5,7 @@ from operator import itemgetter
 import msgspec
 import pytest
 
-from ledgerfold.api.dao.reads import OPERATIONS
+from ledgerfold.api.dao.routes import READS
 from ledgerfold.indexer.simulator.xdr import u32
 from tests.dao.reading import ANA, BO, CY, DUE, TOKEN, like
 
@@ -84,6 +84,6 @@ async def test_a_document_says_who_attached_it_and_has_an_empty_cid(read):
 
 
 async def test_under_api_every_answer_is_exactly_of_its_documented_type(read, dao):
-    for operation in OPERATIONS:
+    for operation in (each for subject in READS for each in subject.OPERATIONS):
         body = await dao.json(operation.path.format(id=0, address=ANA))
         assert msgspec.json.decode(msgspec.json.encode(msgspec.convert(body, operation.response))) == body

@@ -18,8 +18,8 @@ from ledgerfold.scripts.fixtures import empty_database
 from tests.api.archived import ADMIN, ARCHIVE
 from tests.api.serving import TOKEN, transfer
 from tests.dao.folding import CONTRACT as IMPORTED
+from tests.dao.old_backend import NOON, SINCE, Old, lend
 from tests.dao.signing import ANA, DAO, join, publish
-from tests.dao.test_import import NOON, SINCE, Old, lend
 from tests.indexing import until
 from tests.processes import Commands
 from tests.risk.observing import serving_webhook

@@ -14,6 +14,7 @@ from ledgerfold.api.console.risk import chart
 from ledgerfold.api.console.risk.listing import COVERAGE, LONGEST_SEARCH, SORTS, View, freshness, groups_of, statuses_of
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.parameters import query_of
+from ledgerfold.indexer.coverage import SCORING
 from ledgerfold.readmodel.risk import queries
 from ledgerfold.readmodel.risk.queries import Registry, Standing
 from ledgerfold.readmodel.risk.scoring import METHODOLOGIES
@@ -93,7 +94,7 @@ async def _standings(request: HttpRequest) -> list[Standing] | None:
 
 
 async def _registry(request: HttpRequest) -> Registry:
-    return Registry(backend_of(request).reads, (await state_of(request)).build("risk"), _methodology(request))
+    return Registry(backend_of(request).reads, (await state_of(request)).build(SCORING), _methodology(request))
 
 
 def _methodology(request: HttpRequest) -> int:

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from ledgerfold.api.dao.forms import known_hash, timestamp
-from ledgerfold.api.dao.reads.rows import Time
+from ledgerfold.api.dao.forms import known_hash
+from ledgerfold.api.wire import Time, timestamp
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.values import DecodeError, to_javascript, unescape
 

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
-from ledgerfold.api.dao.forms import LIMIT, address_parameter, known_hash, number_parameter, timestamp
+from ledgerfold.api.dao.forms import LIMIT, address_parameter, known_hash, number_parameter
 from ledgerfold.api.dao.reads.paging import BEFORE, cache_for, choice, limit_of, not_empty, operation, span_before
-from ledgerfold.api.dao.reads.rows import Amount, Time, shown
 from ledgerfold.api.dao.scope import reader_of
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.parameters import query_of
+from ledgerfold.api.wire import Amount, Time, shown, timestamp
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.dao.queries import lists
 from ledgerfold.readmodel.dao.queries.reader import Page

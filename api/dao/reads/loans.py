@@ -8,11 +8,21 @@ from msgspec import Struct
 from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import address_parameter, timestamp
-from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id, under_frontend
-from ledgerfold.api.dao.reads.rows import Amount, Time, the
+from ledgerfold.api.dao.forms import address_parameter
+from ledgerfold.api.dao.reads.paging import (
+    BY_ID,
+    ID,
+    choice,
+    from_path,
+    only,
+    operation,
+    page_by_id,
+    the,
+    under_frontend,
+)
 from ledgerfold.api.dao.scope import is_frontend, reader_of
 from ledgerfold.api.parameters import query_of
+from ledgerfold.api.wire import Amount, Time, timestamp
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.dao.queries import lists
 

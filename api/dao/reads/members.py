@@ -6,13 +6,13 @@ from msgspec import UNSET, Struct, UnsetType
 from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import LIMIT, account, address_parameter, number, timestamp
+from ledgerfold.api.dao.forms import LIMIT, account, address_parameter, number
 from ledgerfold.api.dao.reads.loans import WHOLE_BPS, FrontendLoan, Loan, loans_for
-from ledgerfold.api.dao.reads.paging import HIGHEST_ID, from_path, limit_of, not_empty, operation, under_frontend
-from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
+from ledgerfold.api.dao.reads.paging import HIGHEST_ID, from_path, limit_of, not_empty, operation, the, under_frontend
 from ledgerfold.api.dao.scope import reader_of
 from ledgerfold.api.dao.users.access import require_owner_if_private
 from ledgerfold.api.parameters import Parameter, query_of, text_schema
+from ledgerfold.api.wire import Amount, Time, shown, timestamp
 from ledgerfold.indexer.stellar.values import unescape
 from ledgerfold.readmodel.dao.queries import members as queries
 from ledgerfold.readmodel.dao.queries.reader import Context, Page

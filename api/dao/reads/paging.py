@@ -91,6 +91,12 @@ def only(number: int) -> Page:
     return Page(number - 1, number, 1)
 
 
+def the(found: list[T], noun: str) -> T:
+    if not found:
+        raise ApiError(404, f"There is no such {noun}.")
+    return found[0]
+
+
 def span_before(query: Query) -> Span:
     before = BEFORE.read(query)
     return Span(ORIGIN, before.after if before else END)

@@ -10,11 +10,11 @@ from msgspec import Struct
 from ledgerfold.api.backend import HttpRequest, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id
-from ledgerfold.api.dao.reads.rows import Amount, Time, shown, the
+from ledgerfold.api.dao.reads.paging import BY_ID, ID, choice, from_path, only, operation, page_by_id, the
 from ledgerfold.api.dao.scope import reader_of
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import query_of
+from ledgerfold.api.wire import Amount, Time, shown
 from ledgerfold.readmodel.dao import tables
 from ledgerfold.readmodel.dao.queries import lists
 from ledgerfold.readmodel.dao.queries.reader import Page

@@ -15,12 +15,12 @@ from ledgerfold.api.backend import HttpRequest, backend_of, json_response, state
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
 from ledgerfold.api.dao.reads.paging import operation
-from ledgerfold.api.dao.reads.rows import Amount
 from ledgerfold.api.dao.scope import CONTRACT, reader_of
 from ledgerfold.api.lag import Halt, halt_of, lag_of
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of
 from ledgerfold.api.settings import ApiSettings
+from ledgerfold.api.wire import Amount
 from ledgerfold.readmodel.dao import failed, tables
 from ledgerfold.readmodel.dao.queries import totals as queries
 from ledgerfold.readmodel.status import Gap, Status

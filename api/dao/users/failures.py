@@ -8,14 +8,14 @@ from litestar import Response, get, post
 from msgspec import Meta, Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.forms import LIMIT, number, timestamp
+from ledgerfold.api.dao.forms import LIMIT, number, text_parameter
 from ledgerfold.api.dao.reads.paging import BEFORE_ID, FROM_LEDGER, TO_LEDGER, from_path, ledgers_of, limit_of
 from ledgerfold.api.dao.scope import is_frontend, scope_of
 from ledgerfold.api.dao.users.access import operator_of
-from ledgerfold.api.dao.users.parameters import text_parameter
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, Query, matching, query_of, text_schema, where
+from ledgerfold.api.wire import timestamp
 from ledgerfold.indexer.coverage import ALL
 from ledgerfold.readmodel import audit, failures
 from ledgerfold.readmodel.dao import failed, operators

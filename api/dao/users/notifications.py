@@ -8,13 +8,14 @@ from msgspec import Struct
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
 from ledgerfold.api.bodies import Kept
 from ledgerfold.api.caching import Cache
-from ledgerfold.api.dao.forms import LIMIT, address_parameter, known_hash, timestamp
+from ledgerfold.api.dao.forms import LIMIT, address_parameter, known_hash
 from ledgerfold.api.dao.reads.paging import BEFORE_ID, ID, from_path, limit_of
 from ledgerfold.api.dao.scope import CONTRACT, scope_of
 from ledgerfold.api.dao.users.access import require_owner, require_owner_if_private, signer_of
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import query_of
+from ledgerfold.api.wire import timestamp
 from ledgerfold.readmodel.dao import notifications
 from ledgerfold.readmodel.dao.tables import Tone
 

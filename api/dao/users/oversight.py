@@ -7,13 +7,13 @@ from litestar import Response, get, post
 from msgspec import Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.forms import LIMIT, address_parameter, timestamp
+from ledgerfold.api.dao.forms import LIMIT, address_parameter, text_parameter
 from ledgerfold.api.dao.reads.paging import BEFORE_ID, limit_of
 from ledgerfold.api.dao.users.access import operator_of
-from ledgerfold.api.dao.users.parameters import text_parameter
 from ledgerfold.api.errors import ApiError
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import query_of
+from ledgerfold.api.wire import timestamp
 from ledgerfold.indexer.continuity import dismiss_halts
 from ledgerfold.readmodel import audit
 

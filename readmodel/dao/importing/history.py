@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ledgerfold.indexer import imported
 from ledgerfold.indexer.coverage import Span, read_coverage
+from ledgerfold.indexer.holes import lacking
 from ledgerfold.indexer.imported import Imported
 from ledgerfold.indexer.log import Log
 from ledgerfold.readmodel.dao.importing.encoding import OldEvent, to_raw
@@ -25,7 +26,7 @@ async def bring_events(
     # An earlier import shows that the source was already looking, although it had no event yet.
     earlier = [each.span.after for each in coverage.watches[contract].stretches if each.kind == "imported"]
     whole, new = Span(min([deployment.span.after, *earlier]), deployment.span.through), 0
-    for after, through in imported.lacking(coverage, contract, whole):
+    for after, through in lacking(coverage, contract, whole):
         async for texts in source.events(contract, Span(after, through)):
             batch = [Imported(to_raw(decoded(text, OldEvent, "events")), text) for text in texts]
             span = Span(after, after := batch[-1].event.id)

@@ -1,21 +1,23 @@
-"""A stored row in its form on the wire."""
+"""A stored row as the OurDAO and Stenion formats write it."""
 
 from collections.abc import Callable
-from functools import cache
+from datetime import UTC, datetime
+from functools import cache, lru_cache
 from operator import attrgetter, itemgetter
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import fields
 
-from ledgerfold.api.dao.forms import timestamp
-from ledgerfold.api.errors import ApiError
-
 Amount: TypeAlias = Annotated[str, Meta(pattern="^-?[0-9]+$", description="In the token's smallest unit.")]
 Time: TypeAlias = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
 S = TypeVar("S", bound=Struct)
-T = TypeVar("T")
+
+
+@lru_cache(maxsize=4096)  # all that happens in a ledger has its time
+def timestamp(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def shown(shape: type[S], row: object, **given: object) -> S:
@@ -43,9 +45,3 @@ def _plan(shape: type[Struct], *given: str) -> _Plan:
         if Amount in types or Time in types
     ]
     return _Plan(attrgetter(*own), texts, itemgetter(*map([*own, *given].index, shape.__struct_fields__)))
-
-
-def the(found: list[T], noun: str) -> T:
-    if not found:
-        raise ApiError(404, f"There is no such {noun}.")
-    return found[0]

@@ -1,4 +1,4 @@
-"""The challenge that begins a sign-in, and the routes that follow it."""
+"""The challenge that begins a sign-in."""
 
 from typing import Annotated
 
@@ -6,7 +6,6 @@ from litestar import Response, get
 from msgspec import Meta, Struct
 
 from ledgerfold.api.backend import HttpRequest, backend_of, json_response
-from ledgerfold.api.dao.users import failures, notifications, oversight
 from ledgerfold.api.openapi import Operation
 from ledgerfold.api.parameters import Parameter, query_of, text_schema
 from ledgerfold.readmodel import nonces
@@ -24,10 +23,7 @@ async def challenge(request: HttpRequest) -> Response[bytes]:
     return json_response(Challenge(await backend_of(request).sign_in.challenge(address)))
 
 
-HANDLERS = [challenge, *notifications.HANDLERS, *failures.HANDLERS, *oversight.HANDLERS]
+HANDLERS = [challenge]
 OPERATIONS = [
     Operation("/api/auth/challenge", "A nonce for one signed request", Challenge, (_SIGNER,), tag="sign-in"),
-    *notifications.OPERATIONS,
-    *failures.OPERATIONS,
-    *oversight.OPERATIONS,
 ]
