@@ -5,7 +5,21 @@ import math
 import sys
 
 from ledgerfold.schema.embedded import temporary_postgres
-from tests.bench import backfill, console, dao, ledgers, mainnet, reads, risk, scale, startup, streams, tokens
+from tests.bench import (
+    auditing,
+    backfill,
+    console,
+    dao,
+    ledgers,
+    mainnet,
+    reads,
+    risk,
+    scale,
+    startup,
+    streams,
+    sweep,
+    tokens,
+)
 
 WORKLOADS = {
     "token": tokens.run,
@@ -19,6 +33,8 @@ WORKLOADS = {
     "backfill": backfill.run,
     "console": console.run,
     "startup": startup.run,
+    "auditing": auditing.run,
+    "sweep": sweep.run,
 }
 
 

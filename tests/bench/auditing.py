@@ -1,13 +1,12 @@
-"""Receipts, seals, digests, export and verify. Run as `python -m tests.bench.auditing`."""
+"""Receipts, seals, digests, export and verify."""
 
 import asyncio
 import gc
 import random
-import tempfile
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 
 import psutil
 
@@ -21,7 +20,6 @@ from ledgerfold.indexer.simulator import xdr
 from ledgerfold.indexer.stellar.events import RawEvent
 from ledgerfold.indexer.stellar.position import end_of, pack, position_at
 from ledgerfold.schema.database import Database
-from ledgerfold.schema.embedded import embedded_postgres
 from ledgerfold.schema.migrate import migrate
 from ledgerfold.scripts.exports.checking import check_export
 from ledgerfold.scripts.exports.writing import export
@@ -44,17 +42,17 @@ def cpu(backends):
 
 
 @contextmanager
-def measured(what, backends, count=EVENTS, unit="an event"):
+def timing(report, backends, what, count=EVENTS, unit="an event"):
     began, used = time.perf_counter(), cpu(backends)
     yield
     each, wall = (cpu(backends) - used) / count * 1e6, (time.perf_counter() - began) / count * 1e6
-    print(f"{what}: {each:,.2f} µs of CPU {unit} with Postgres, {wall:,.2f} µs by the clock")
+    report.figure(f"{what}, for {unit}", f"{each:,.2f} and {wall:,.2f}")
 
 
-async def measure(database, folder, per_ledger):
+async def measure(database, report, folder, per_ledger):
     async with database.connection() as connection:
         await migrate(connection)
-        backends = [psutil.Process(connection.info.backend_pid)]
+        measured = partial(timing, report, [psutil.Process(connection.info.backend_pid)])
     await imported.watch(Log(database), {TOKEN: True}, "token")
     await database.rows("insert into ledgerfold.coverage values (1, %s, %s, 'scanned')", [end_of(0), end_of(10**7)])
     for start in range(0, EVENTS, PAGE):
@@ -63,18 +61,18 @@ async def measure(database, folder, per_ledger):
             await stored.insert(connection, encoded)
     positions = [pack(event.id) for event in page]
     async with database.connection() as connection, connection.transaction(force_rollback=True):
-        with measured("receipts", backends, 100 * PAGE):
+        with measured("receipts", 100 * PAGE):
             for _ in range(100):
                 await stored.insert_receipts(connection, await stored.receipts_for(page, positions, {TOKEN: 1}, 0))
-    with measured("sealing", backends):
+    with measured("sealing"):
         while await sealing.seal_next(database):
             pass
-    with measured("verify", backends):
+    with measured("verify"):
         assert (await check_log(database)).outcome == "passed"
     for form in ("jsonl", "csv") if per_ledger > 1 else ():
-        with measured(f"export as {form}", backends):
+        with measured(f"export as {form}"):
             await export(database, folder / form, form, Filter(TOKEN))
-        with measured(f"verify of {form}", backends):
+        with measured(f"verify of {form}"):
             assert check_export(folder / form).outcome == "passed"
     # Made-up seals of ten million events. A digest reads the ledgers of only the buckets at its two ends.
     last = 10**7 // per_ledger - 5
@@ -86,22 +84,22 @@ async def measure(database, folder, per_ledger):
             insert into ledgerfold.bucket_seals select 1, n, {per_ledger} * 10000, sha256(int4send(n))
                 from generate_series(0, {last} / 10000) n on conflict do nothing"""
     )
-    with measured("digest of ten million", backends, 20, "a request"):
+    with measured("digest of ten million", 20, "a request"):
         for _ in range(20):
             await read_digest(database, TOKEN, 2, last)
 
 
-async def main(postgres, folder):
+async def on(conninfo, work):
+    async with Database(conninfo, size=1) as database:
+        await work(database)
+
+
+def run(postgres, report, options):
+    usual = gc.get_threshold()
     gc.set_threshold(200_000)  # as the commands do
     for per_ledger in (500, 1):
-        print(f"{per_ledger} to a ledger")
+        report.figure(f"Auditing, with {per_ledger} to a ledger", "µs of CPU with Postgres, and by the clock")
         with fresh_bench(postgres) as bench:
-            async with Database(bench.database.info.dsn, size=1) as database:
-                await measure(database, folder, per_ledger)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch).chmod(0o711)
-        with embedded_postgres(Path(scratch) / "data") as conninfo:
-            asyncio.run(main(conninfo, Path(scratch)))
+            work = partial(measure, report=report, folder=bench.commands.folder, per_ledger=per_ledger)
+            asyncio.run(on(bench.commands.variables["DATABASE_URL"], work))
+    gc.set_threshold(*usual)

@@ -45,7 +45,7 @@ def chain_of(events):
     return chain
 
 
-def _latest(simulator):
+def latest_ledger(simulator):
     return simulator.chain.latest
 
 
@@ -59,7 +59,7 @@ async def observe_markets(conninfo, count):
 
 
 def index(bench, simulator, events):
-    last = simulator.call(_latest)
+    last = simulator.call(latest_ledger)
     watches = "--watch", f"{DAO}=dao", "--watch", f"{TOKEN}=token"
     worker = bench.commands.start("worker", *watches, SOROBAN_RPC_URL=simulator.url)
     while bench.has_folded(last) != 2:
