@@ -22,7 +22,7 @@ from ledgerfold.readmodel.state import State
 from ledgerfold.readmodel.status import ContractStatus, Status
 from ledgerfold.schema.database import is_passing
 
-_SAFEST = 3
+_SAFEST, _MOST_CONTRACTS = 3, 50
 
 
 class Segment(NamedTuple):
@@ -46,6 +46,7 @@ async def home(request: HttpRequest) -> Response[str]:
         if isinstance(error, psycopg.Error) and not is_passing(error):
             raise
         return render(request, "home.html", status=None, samples=list(backend.trend.samples))
+    listed = _worth_listing(status)
     return render(
         request,
         "home.html",
@@ -54,7 +55,8 @@ async def home(request: HttpRequest) -> Response[str]:
         problems=list(problems_of(status)),
         samples=[*backend.trend.samples, sample_of(status)],
         rates=rates,
-        bars=_bars(status),
+        bars=_bars(listed, status.latest_ledger),
+        listed={MARKETS, *(each.contract_id for each in listed)},
         safest=safest,
         freshness=partial(freshness, threshold=backend.settings.registry.stale_minutes),
         observations=MARKETS,
@@ -68,15 +70,28 @@ async def _safest(backend: Backend, state: State) -> list[Standing | Unscored]:
     return [each for group in groups_of(View(), listed, ()) if group.ranked for each in group.entries][:_SAFEST]
 
 
-def _bars(status: Status) -> list[tuple[ContractStatus, list[Segment]]]:
+def _worth_listing(status: Status) -> list[ContractStatus]:
+    """Of a long list, those with something to show come first. The page is sent again at every change."""
+    if len(status.contracts) <= _MOST_CONTRACTS:
+        return status.contracts
+    quarantined = {d.contract_id for each in status.projections for d in each.deployments if d.quarantined}
+
+    def calm(contract: ContractStatus) -> tuple[bool, ...]:
+        troubled = contract.error or contract.contract_id in quarantined
+        return contract.dropped, not contract.open_gaps, not troubled, not contract.gaps
+
+    return sorted(status.contracts, key=calm)[:_MOST_CONTRACTS]
+
+
+def _bars(contracts: list[ContractStatus], tip: int | None) -> list[tuple[ContractStatus, list[Segment]]]:
     """All are on one scale, from the first ledger that any contract has to the node's tip."""
-    runs = [list(_runs(contract)) for contract in status.contracts]
+    runs = [list(_runs(contract)) for contract in contracts]
     ledgers = [ledger for each in runs for _, *ends in each for ledger in ends]
     start = min(ledgers, default=0)
-    step = 100 / (max([*ledgers, status.latest_ledger or 0]) + 1 - start)
+    step = 100 / (max([*ledgers, tip or 0]) + 1 - start)
     return [
         (contract, [Segment(kind, a, z, (a - start) * step, (z + 1 - a) * step) for kind, a, z in each])
-        for contract, each in zip(status.contracts, runs, strict=True)
+        for contract, each in zip(contracts, runs, strict=True)
     ]
 
 

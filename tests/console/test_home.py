@@ -9,6 +9,7 @@ from ledgerfold.api import trend
 from ledgerfold.indexer import throughput, watchlist
 from ledgerfold.indexer.continuity import Reorg, halt
 from ledgerfold.indexer.markets import observations, roster
+from ledgerfold.indexer.simulator import xdr
 from ledgerfold.readmodel import builds
 from ledgerfold.readmodel.risk.handlers import risk
 from ledgerfold.readmodel.token import token
@@ -78,6 +79,16 @@ async def test_a_gap_is_drawn_to_scale_before_and_after_it_is_accepted(api, inde
     await fold(indexer)
     width = re.search(r'class="accepted" style="left: 0.0%; width: ([\d.]+)%', await home(api))[1]
     assert float(width) == pytest.approx(100 * 10 / (10 + chain.latest - chain.oldest + 1), abs=0.001)
+
+
+async def test_a_long_list_is_cut_and_keeps_the_contract_in_trouble(api, indexer, database):
+    *calm, failing = contracts = [xdr.contract(number) for number in range(60)]
+    await indexer.watch({each: ["token"] for each in contracts})
+    number = (await indexer.coverage()).watches[failing].id
+    await database.rows("update ledgerfold.watches set error = 'refused' where contract = %s", [number])
+    page = await home(api)
+    assert re.findall(r'data-copy="(C\w{55})"', page) == [failing, *calm[:49], *calm[:49], failing]
+    assert "50 of 60 contracts" in page
 
 
 async def test_a_rebuild_shows_its_progress(api, indexer, database):
