@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ledgerfold.api.settings import ApiSettings
 from ledgerfold.indexer.archive.recorder import Recorder
+from ledgerfold.indexer.archive.settings import ArchiveSettings
 from ledgerfold.indexer.stellar.rpc import Rpc, RpcError
 from ledgerfold.schema.database import Database
 
@@ -34,7 +35,8 @@ class _RpcHealth(Struct):
 class DependencyCheck:
     def __init__(self, database: Database, settings: ApiSettings) -> None:
         self._database, self._settings = database, settings
-        self.recorder = Recorder(database, settings.archive)
+        # Its calls are counted but not archived, so that the API's role needs no right to add evidence.
+        self.recorder = Recorder(database, ArchiveSettings(enabled=False))
         self._turn = asyncio.Lock()
         self._found: Dependencies | None = None
         self._checked_at = 0.0

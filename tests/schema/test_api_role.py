@@ -11,6 +11,7 @@ from psycopg.sql import SQL, Identifier
 from ledgerfold.api.keys import Key
 from ledgerfold.api.settings import RegistrySettings
 from ledgerfold.indexer.continuity import Reorg, halt
+from ledgerfold.indexer.stellar.endpoint import Endpoint
 from ledgerfold.schema import migrate
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.grants import add_api_role
@@ -91,10 +92,11 @@ def role(database_url):
     role.administer("reassign owned by {role} to {owner}; drop owned by {role}; drop role {role}")
 
 
-async def test_every_route_works_under_it_on_old_builds_and_new(dump, restored, role):
+async def test_every_route_works_under_it_on_old_builds_and_new(dump, restored, role, node):
     database, used = restored.database, set()
     await role.add_to(database)
-    async with serving_all(role.url, registry=RegistrySettings(cron_key=Key.of("sesame"))) as api:
+    registry = RegistrySettings(cron_key=Key.of("sesame"))
+    async with serving_all(role.url, registry=registry, rpc=Endpoint(node.url)) as api:
 
         async def write(method, route, headers=None, *, id=None, expected=200, **options):
             used.add((method, route))
@@ -135,7 +137,9 @@ async def test_every_route_works_under_it_on_old_builds_and_new(dump, restored, 
 
         for path in ("/", "/metrics", "/health/dependencies", "/api/v1/status"):
             assert (await api.get(path)).status_code == 200
+        assert (await api.json("/health/dependencies"))["rpc"]["status"] == "ok"
         paths = (await api.json("/docs/json"))["paths"]
+    assert await database.rows("select 1 from ledgerfold.counters where name = 'responses_lost'") == []
     assert used == {(method, path) for path in paths for method in paths[path] if method != "get"}
 
 
