@@ -13,12 +13,12 @@ from ledgerfold.readmodel.dao.queries.statements import Statements, for_each_req
 class Counted(Statements):
     sent, is_stuck = 0, False
 
-    async def fetch(self, query):
+    async def fetch(self, query, asked):
         self.sent += 1
         if self.is_stuck:
             await asyncio.sleep(0)
             raise TimeoutError
-        return await super().fetch(query)
+        return await super().fetch(query, asked)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ledgerfold.indexer.simulator import Fault
 from tests.api.serving import transfer
+from tests.dao import signing
 
 TRACE, PARENT = "ab" * 16, "cd" * 8
 MODELS = "/api/v1/models/{rest}"
@@ -158,6 +159,16 @@ def test_no_secret_reaches_a_span_and_no_trace_reaches_a_third_party(ledgerfold,
     assert "hush" not in worker.stderr
     sent = [*(each.headers for each in node.requests), *(h for path, h, _ in collector.posts if path == "/hush-hook")]
     assert {name.lower() for each in sent for name in each} & {"traceparent", "tracestate", "baggage"} == set()
+
+
+def test_a_dao_query_is_traced_without_what_was_asked(ledgerfold, collector, chain):
+    signing.join(chain, address := signing.ANA.address)
+    chain.close()
+    running = ledgerfold.start("run", "--watch", f"{signing.DAO}=dao")
+    running.until(lambda: ledgerfold.get(f"/api/members/{address}"))
+    assert running.stop() == 0
+    assert any("%(asked)s" in attributes(each)["db.statement"] for each in collector.named("select"))
+    assert address.encode() not in b"".join(collector.exports)
 
 
 def test_a_collector_that_never_answers_holds_up_neither_work_nor_exit(ledgerfold, collector, chain):

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import msgspec
-from psycopg.sql import SQL, Composable, Literal
+from psycopg.sql import SQL, Composable
 
 from ledgerfold.readmodel.queries import along_indexes
 from ledgerfold.readmodel.sharing import Batches
@@ -90,11 +90,10 @@ class Statements:
 
     def add(self, form: Hashable, query: Composable, answers: Callable[[str], Sequence[Any]]) -> Statement:
         """`query` holds one `for_each_request` and gives one text, from which `answers` takes each request's."""
-        head, tail = query.as_string().split(_HOLE)
+        composed = SQL(query.as_string().replace("%", "%%").replace(_HOLE, "%(asked)s"))
 
         async def read(asked: list[Values]) -> Sequence[Any]:
-            values = Literal(msgspec.json.encode(asked).decode())
-            [(text,)] = await self.fetch(SQL(head) + values + SQL(tail))
+            [(text,)] = await self.fetch(composed, msgspec.json.encode(asked).decode())
             return answers(text)
 
         if len(self._known) >= _MOST_STATEMENTS:  # most are then of retired builds
@@ -102,5 +101,6 @@ class Statements:
         self._known[form] = statement = Statement(read)
         return statement
 
-    async def fetch(self, query: Composable) -> list[tuple[Any, ...]]:
-        return await along_indexes(self._database, query)
+    async def fetch(self, query: SQL, asked: str) -> list[tuple[Any, ...]]:
+        """The values stay apart from the query's text, which a trace shows."""
+        return await along_indexes(self._database, query, {"asked": asked})
