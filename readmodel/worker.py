@@ -97,7 +97,7 @@ async def fold_observations(database: Database, projection: Projection) -> None:
 
     if goal > end_of(0):
         async with Signals(database) as signals:
-            await first_of(reached(), _fold_once_bound(Log(database), signals, projection, Share()))
+            await first_of(reached(), _fold_once_bound(Log(database), signals, projection))
 
 
 async def _join(database: Database) -> None:
@@ -133,17 +133,24 @@ async def _persistently(work: Callable[[], Awaitable[T]]) -> T:
             await backoff.wait()
 
 
-async def _fold_once_bound(log: Log, signals: Signals, projection: Projection, share: Share) -> None:
+async def _fold_once_bound(log: Log, signals: Signals, projection: Projection, share: Share | None = None) -> None:
     """Another worker may bind a contract to it later, and then this one must be able to stand in."""
     while True:
         committed = signals.upcoming()
         if await _persistently(partial(is_bound, log.database, projection.name)):
             break
         await committed.wait()
-    # A move would throw a rebuild away. A factory stays too, since a poller beside it hears of a child at once.
-    movable, rebuilding = Child not in projection.row_types, builds.rebuild_job(projection.name)
+    movable = share is not None and await _persistently(partial(_may_take_over, log.database, projection))
+    rebuilding = builds.rebuild_job(projection.name)  # which a move would throw away
     lease = Lease(log.database, builds.folding_job(projection), share, movable=movable, pinned_by=rebuilding)
     await lease.run(partial(_persistently, partial(_keep_folded, log, signals, projection)))
+
+
+async def _may_take_over(database: Database, projection: Projection) -> bool:
+    """From a live worker: not with changed code, and not a factory, which is quickest beside its poller."""
+    live = await builds.live_build(database, projection.name)
+    differs = live and live.version == projection.version and live.fingerprint != projection.fingerprint
+    return not differs and Child not in projection.row_types
 
 
 async def _keep_folded(log: Log, signals: Signals, projection: Projection) -> None:

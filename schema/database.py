@@ -18,6 +18,7 @@ from psycopg_pool import AsyncConnectionPool
 Connection: TypeAlias = psycopg.AsyncConnection[tuple[Any, ...]]
 T = TypeVar("T")
 
+OLDEST_MAJOR = 15
 CLUSTER = "(select system_identifier from pg_control_system())"
 TIMELINE = "case when not pg_is_in_recovery() then left(pg_walfile_name(pg_current_wal_lsn()), 8) end"
 # While this stays the same, no commit is ever taken back.
@@ -115,6 +116,11 @@ class Database:
     def keep_to(self, history: str) -> None:
         self._history = self._history or history
         if history != self._history:
+            if _precedes(history, self._history):
+                raise psycopg.OperationalError(
+                    "this server is a standby, or a former primary on an older timeline. "
+                    "Stop it, or restart Ledgerfold to go back to it"
+                )
             self.replaced.set()
         if self.replaced.is_set():
             raise Replaced
@@ -171,6 +177,12 @@ class Database:
         """Runs a statement that returns one JSON text, which is how several tables are read at one instant."""
         [(text,)] = await self.rows(query, params)
         return msgspec.json.decode(text, type=shape)
+
+
+def _precedes(history: str, ours: str) -> bool:
+    """To follow a former primary that has come back would hide all that was written since the promotion."""
+    (cluster, *timeline, _), (our_cluster, *our_timeline, _) = history.split(), ours.split()
+    return cluster == our_cluster and timeline < our_timeline  # a standby names none
 
 
 def reason_of(error: psycopg.Error) -> str:

@@ -9,12 +9,11 @@ from typing import NoReturn
 import psycopg
 from psycopg.errors import InsufficientPrivilege
 
-from ledgerfold.schema.database import Connection, Database, reason_of
+from ledgerfold.schema.database import OLDEST_MAJOR, Connection, Database, reason_of
 from ledgerfold.schema.errors import LedgerfoldError
 from ledgerfold.schema.grants import renew_grants
 
 _LOCK = int.from_bytes(b"ledgerfo")
-_OLDEST_POSTGRES = 15
 _LOOK_EVERY = 2.0  # seconds
 
 
@@ -97,8 +96,8 @@ async def _pending(connection: Connection) -> dict[str, str]:
 
 def _check_server(connection: Connection) -> None:
     major = connection.info.server_version // 10_000
-    if major < _OLDEST_POSTGRES:
-        raise LedgerfoldError(f"The database runs PostgreSQL {major}. Ledgerfold needs {_OLDEST_POSTGRES} or later.")
+    if major < OLDEST_MAJOR:
+        raise LedgerfoldError(f"The database runs PostgreSQL {major}. Ledgerfold needs {OLDEST_MAJOR} or later.")
     encoding = connection.info.parameter_status("server_encoding")
     if encoding != "UTF8":
         raise LedgerfoldError(f"The database's encoding is {encoding}. Ledgerfold needs one created with UTF8.")

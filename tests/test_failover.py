@@ -20,6 +20,8 @@ from ledgerfold.schema.embedded.cluster import Cluster
 from tests import indexing
 from tests.api.serving import ANA, BO, TOKEN, Client, transfer
 from tests.processes import Commands, free_port, until
+from tests.readmodel.tally import CONTRACT, tally
+from tests.readmodel.test_rebuilding import doubled
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 
@@ -70,19 +72,27 @@ async def test_two_workers_share_contracts_and_projections_and_one_takes_all_whe
     async def holds(*sizes):
         return sorted(map(len, await loads())) == list(sizes)
 
+    async def follows_the_chain():
+        return await indexer.logged_ids() == [event["id"] for event in chain.events]
+
     async def pay_with_each():
         for contract in contracts:
             transfer(chain, contract=contract)
         chain.close()
         await indexer.catch_up()
-        assert await indexer.logged_ids() == [event["id"] for event in chain.events]
+        assert await follows_the_chain()
         assert await indexer.rows(Account, contracts[-1]) == sorted(
-            [Account(ANA, sent=(paid := 5 * len(chain.events) // 75), net=-paid), Account(BO, received=paid, net=paid)],
+            [
+                Account(ANA, sent=(paid := 5 * (len(chain.events) // 75)), net=-paid),
+                Account(BO, received=paid, net=paid),
+            ],
             key=lambda account: account.address,
         )
 
     contracts, second = [xdr.contract(n) for n in range(1, 76)], indexing.Indexer(indexer.database, chain, node.url)
     await indexer.watch(dict.fromkeys(contracts, ("token",)))
+    for each in (indexer, second):
+        each.configure(recover=True)
     indexer.start()
     await pay_with_each()
     assert await loads() == [["poller", "poller", "poller", "projection"]]
@@ -91,10 +101,38 @@ async def test_two_workers_share_contracts_and_projections_and_one_takes_all_whe
         await second.run_until(lambda: holds(2, 2))
         await pay_with_each()
         assert all("poller" in jobs for jobs in await loads())
+        chain.fork(after=chain.latest - 1)  # which both pollers meet
+        transfer(chain, contract=contracts[0], amount=1)
+        transfer(chain, contract=contracts[-2], amount=1)
+        chain.close(2)
+        await second.run_until(follows_the_chain)
     finally:
         await second.stop()
     await pay_with_each()
     assert await holds(4)
+
+
+async def test_a_worker_with_changed_code_takes_no_projection_from_a_healthy_one(indexer, chain, node):
+    async def renewals():
+        return await indexer.database.rows("select holder, expires_at from ledgerfold.leases where job like 'proj%'")
+
+    changed = indexing.Indexer(indexer.database, chain, node.url)
+    indexer.projections, changed.projections = [tally()], [tally(handler=doubled)]
+    await indexer.watch({CONTRACT: ["tally"]})
+    chain.close()
+    indexer.start()
+    await indexer.catch_up()
+    seen = set(await renewals())
+
+    async def renewed_twice():
+        seen.update(await renewals())
+        return len(seen) > 2
+
+    try:
+        await changed.run_until(renewed_twice)
+    finally:
+        await changed.stop()
+    assert len({holder for holder, _ in seen}) == 1
 
 
 def test_everything_goes_on_after_postgres_restarts(chain, node):

@@ -8,6 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 import httpx
+import psycopg
 import pytest
 
 from ledgerfold.indexer.simulator import Fault, xdr
@@ -63,6 +64,7 @@ async def test_a_read_on_any_copy_shows_a_frame_or_a_write_whether_or_not_the_re
         stream = await stack.enter_async_context(changes(one, channels="members"))
         for number in range(2, 6):
             if number == 4:
+                replica.catch_up_with(primary)
                 replica.pause()
             signing.join(chain, member.address)
             chain.close()
@@ -182,6 +184,18 @@ async def test_a_process_whose_every_connection_hangs_finds_the_new_primary(pair
             replica.promote()
             async with background(processes.keep_watch(database)):
                 await indexing.until(database.replaced.is_set)
+
+
+async def test_a_former_primary_that_comes_back_is_refused_and_not_followed(pair):
+    former, promoted = pair
+    former.stop()
+    promoted.promote()
+    async with Database(any_of(former, promoted, target_session_attrs="read-write"), size=1) as database:
+        await database.run(migrate)
+        former.start()
+        with pytest.raises(psycopg.OperationalError, match="former primary"):
+            await database.connect()
+        assert await database.rows("select current_setting('data_directory')") == [(str(promoted.data),)]
 
 
 async def test_a_worker_leaves_a_frozen_primary_and_its_webhook_and_observer_go_on(chain, node, pair):

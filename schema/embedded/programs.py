@@ -9,12 +9,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from ledgerfold.schema.database import OLDEST_MAJOR
 from ledgerfold.schema.embedded.account import Account
 from ledgerfold.schema.embedded.folders import cache_folder, make_folder
 from ledgerfold.schema.embedded.locks import locked
 from ledgerfold.schema.errors import LedgerfoldError
 
-OLDEST_MAJOR = 15
 DOWNLOADED_MAJOR = 18
 PACKAGED_FOLDERS = (
     "/usr/lib/postgresql/*/bin",  # Debian and Ubuntu

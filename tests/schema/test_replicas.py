@@ -170,7 +170,7 @@ async def test_a_write_to_a_standby_is_a_failure_that_passes(replica):
 
 
 async def test_a_transaction_notices_another_history_on_a_connection_that_a_pooler_kept(database, monkeypatch):
-    monkeypatch.setattr(databases, "HISTORY", "'another'")
+    monkeypatch.setattr(databases, "HISTORY", "'another 00000001 5'")
     with pytest.raises(Replaced):
         async with database.transaction():
             pytest.fail("it began")
