@@ -42,7 +42,9 @@ def members(folder):
 def source(tmp_path_factory):
     """A copy of the checkout. `dist` has its sdist and a wheel built from that, and `direct` a wheel built from it."""
     source = tmp_path_factory.mktemp("source")
-    leftovers = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist")
+    leftovers = shutil.ignore_patterns(
+        ".git", ".venv", ".env", ".hypothesis", ".*_cache", "__pycache__", "*.egg-info", "build", "dist"
+    )
     shutil.copytree(ROOT, source, ignore=leftovers, dirs_exist_ok=True)
     run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
     run(sys.executable, "-m", "build", "--no-isolation", "--wheel", "--outdir", "direct", cwd=source)
@@ -73,7 +75,7 @@ def test_the_sdist_holds_the_tests_and_what_runs_them(source):
     [sdist] = (source / "dist").glob("*.tar.gz")
     with tarfile.open(sdist) as archive:
         held = {name.partition("/")[2] for name in archive.getnames()}
-    assert held >= {"Makefile", "constraints.txt", *files_in(source, "tests")}
+    assert held >= {"Makefile", "constraints.txt", ".env.example", *files_in(source, "tests", ".ci", ".github")}
 
 
 def test_the_metadata_names_the_licence_of_everything_bundled(source):

@@ -41,8 +41,7 @@ async def test_an_idle_connection_stays_usable(database_url):
     async with database_with(database_url, idle_session_timeout=200) as database:
         backend = await database.rows("select pg_backend_pid()")
         await asyncio.sleep(0.4)
-        async with database.connection() as connection:
-            assert await (await connection.execute("select %s::int", backend[0])).fetchall() == backend
+        assert await database.rows("select pid from pg_stat_activity where pid = %s", backend[0]) == backend
 
 
 async def test_a_timeout_on_a_lock_or_an_idle_transaction_is_a_failure_that_passes(database):
