@@ -163,8 +163,8 @@ class Process:
 
         return until(while_running)
 
-    def wait(self):
-        return self._popen.wait(PATIENCE_SECONDS)
+    def wait(self, seconds=PATIENCE_SECONDS):
+        return self._popen.wait(seconds)
 
     def send(self, number):
         self._popen.send_signal(number)

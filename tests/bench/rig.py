@@ -67,8 +67,8 @@ def reindex(bench, *projection):
     """Seconds, with the start of the process."""
     bench.database.execute("checkpoint")
     began = time.perf_counter()
-    process = bench.commands.run("reindex", *projection)
-    assert process.code == 0, process.stderr
+    process = bench.commands.start("reindex", *projection)
+    assert process.wait(600) == 0, process.stderr
     return time.perf_counter() - began
 
 
