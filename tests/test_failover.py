@@ -101,10 +101,11 @@ async def test_two_workers_share_contracts_and_projections_and_one_takes_all_whe
         await second.run_until(lambda: holds(2, 2))
         await pay_with_each()
         assert all("poller" in jobs for jobs in await loads())
-        chain.fork(after=chain.latest - 1)  # which both pollers meet
+        chain.fork(after=chain.latest - 1)
+        chain.close()  # each poller's next page has an event, so both meet the fork at once
         transfer(chain, contract=contracts[0], amount=1)
         transfer(chain, contract=contracts[-2], amount=1)
-        chain.close(2)
+        chain.close()
         await second.run_until(follows_the_chain)
     finally:
         await second.stop()

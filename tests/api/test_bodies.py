@@ -89,7 +89,7 @@ async def test_user_state_and_the_watch_list_end_an_entry_and_a_poll_that_found_
 async def test_the_same_revisions_on_another_timeline_are_not_the_same(api, database, monkeypatch):
     assert await run_of(api) == 1
     for module in (state, schema.database):  # with no connection lost, as behind a pooler
-        monkeypatch.setattr(module, "HISTORY", "'another'")
+        monkeypatch.setattr(module, "HISTORY", "'another 00000001 5'")
     await database.rows("select pg_current_xact_id()")
 
     async def answered():

@@ -40,11 +40,11 @@ COPIES = {
 
 
 class Metered(Statements):
-    async def fetch(self, query):
-        [([explained],)] = await super().fetch(SQL("explain (analyze, buffers, format json) ") + query)
+    async def fetch(self, query, asked):
+        [([explained],)] = await super().fetch(SQL("explain (analyze, buffers, format json) ") + query, asked)
         blocks = explained["Plan"]["Shared Hit Blocks"] + explained["Plan"]["Shared Read Blocks"]
-        assert blocks <= MOST_BLOCKS, "\n".join(line for (line,) in await super().fetch(SQL("explain ") + query))
-        return await super().fetch(query)
+        assert blocks <= MOST_BLOCKS, "\n".join(line for (line,) in await super().fetch(SQL("explain ") + query, asked))
+        return await super().fetch(query, asked)
 
 
 @pytest.mark.parametrize("analyzed_when_small", [False, True])

@@ -101,6 +101,6 @@ class Statements:
         self._known[form] = statement = Statement(read)
         return statement
 
-    async def fetch(self, query: SQL, asked: str) -> list[tuple[Any, ...]]:
+    async def fetch(self, query: Composable, asked: str) -> list[tuple[Any, ...]]:
         """The values stay apart from the query's text, which a trace shows."""
         return await along_indexes(self._database, query, {"asked": asked})
